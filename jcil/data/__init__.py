@@ -1,0 +1,1 @@
+"""Sources, scenarios, decoding, replay memory and augmentation."""

@@ -1,0 +1,35 @@
+"""The one form in which every reader returns a data set."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Split:
+    """Labelled images, not yet decoded.
+
+    Attributes:
+        images: uint8 [N, H, W] or [N, H, W, 3] pixels, or an [N] object array of file paths.
+        labels: [N] positions in `Source.classes`.
+    """
+
+    images: np.ndarray
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Source:
+    """A data set.
+
+    Attributes:
+        classes: distinct names, in the data set's own label order.
+        standard_shots: for a few-shot benchmark, returns the rows of `train` that the field uses for
+            the classes after task 0. It is a function because the lists may need a download.
+    """
+
+    classes: tuple[str, ...]
+    train: Split
+    test: Split
+    standard_shots: Callable[[], np.ndarray] | None = None

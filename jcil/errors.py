@@ -1,0 +1,19 @@
+"""Errors that the command line shows as a line or two, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in the user's settings or data. The message names the cause and the fix."""
+
+
+class DivergenceError(FloatingPointError):
+    """The training loss stopped being a finite number."""
+
+
+def suggest(typed: str, choices: Iterable[str]) -> str:
+    """A sentence offering the choice nearest to a mistyped name, or else all the choices."""
+    choices = sorted(choices)
+    nearest = difflib.get_close_matches(typed, choices, n=1)
+    return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
