@@ -1,0 +1,93 @@
+"""Finding a data set under `data.dir`, and fetching and unpacking it if it is not there."""
+
+import shutil
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from jcil.errors import UserError
+
+
+@dataclass(frozen=True)
+class Download:
+    """A public file, with its checksum as `algorithm:digest`."""
+
+    url: str
+    checksum: str
+
+    @property
+    def name(self) -> str:
+        return urlsplit(self.url).path.rpartition("/")[2]
+
+    def fetch(self, folder: Path) -> Path:
+        """The file in `folder`. One that is there already is trusted, and never replaced."""
+        path = folder / self.name
+        if path.exists():
+            return path
+        import pooch
+
+        try:
+            pooch.retrieve(self.url, self.checksum, self.name, folder, progressbar=sys.stderr.isatty())
+        except (OSError, ValueError) as error:
+            cause = "wrong checksum" if "hash of downloaded" in str(error) else type(error).__name__
+            raise UserError(
+                f"Could not download {self.url} ({cause}).\nDownload it yourself and save it as {path}."
+            ) from error
+        return path
+
+    def unpacked(self, folder: Path) -> Path:
+        """`folder`, from this archive if it is missing."""
+        return folder if folder.is_dir() else unpack(self.fetch(folder.parent), folder)
+
+
+def unpack(archive: Path, folder: Path) -> Path:
+    """Makes `folder` from a zip or tar archive: whole or not at all, and once among several processes.
+
+    If the archive has a top folder of that name, that becomes `folder`; otherwise all its contents do.
+    """
+    if folder.is_dir():
+        return folder
+    from filelock import FileLock
+
+    staging = folder.with_name(f".{folder.name}.partial")
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if folder.is_dir():  # Another process held the lock, and has made it.
+            return folder
+        shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
+        try:
+            print(f"Unpacking {archive}", file=sys.stderr)
+            _extract(archive, staging)
+            (staging / folder.name if (staging / folder.name).is_dir() else staging).rename(folder)
+        except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise UserError(
+                f"{archive} is damaged or unsafe to unpack. Delete it and get it again."
+            ) from error
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return folder
+
+
+def _extract(archive: Path, destination: Path) -> None:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            zipped.extractall(destination)
+    else:
+        with tarfile.open(archive) as tarred:
+            tarred.extractall(destination, filter="data")
+
+
+@contextmanager
+def damaged(path: Path) -> Iterator[None]:
+    """Blames a data set's file for whatever goes wrong while it is parsed."""
+    try:
+        yield
+    except (UserError, MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except Exception as error:
+        raise UserError(f"{path} is damaged ({error}). Delete the data set and get it again.") from error

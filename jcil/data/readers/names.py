@@ -1,0 +1,63 @@
+"""From class names and paths, as people write them, to the arrays of a source."""
+
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jcil.data.source import Split
+from jcil.errors import UserError, suggest
+
+TRAIN_NAMES = ("train", "training")
+TEST_NAMES = ("test", "testing")
+VALIDATION_NAMES = ("val", "valid", "validation", "dev")
+
+
+def tidy(name: str) -> str:
+    """A class name without the differences that nobody can see: spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def class_order(names: Iterable[str]) -> tuple[str, ...]:
+    """The distinct names in natural order: `class2` comes before `Class10`."""
+    classes = tuple(sorted(set(names), key=_natural_key))
+    spellings: dict[str, str] = {}
+    for name in classes:
+        # Not an error, because the letters "a" and "A" may well be two classes.
+        if (other := spellings.setdefault(name.casefold(), name)) != name:
+            logging.getLogger(__name__).warning(
+                "%r and %r differ only in case, and are two classes.", other, name
+            )
+    return classes
+
+
+def _natural_key(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"(\d+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def to_labels(names: Iterable[str], classes: Sequence[str], origin: Path) -> np.ndarray:
+    """The position of each name in `classes`. `origin` is where the names were read."""
+    positions = {name: position for position, name in enumerate(classes)}
+    try:
+        return np.array([positions[name] for name in names], np.int32)
+    except KeyError as error:
+        name = error.args[0]
+        hint = suggest(name, classes)
+        hint = hint if len(hint) < 100 else "Correct it, or add training images."
+        raise UserError(
+            f"{origin} has the class {name!r}, which is not among the training classes. {hint}"
+        ) from None
+
+
+def file_split(paths: Iterable[str], labels: Sequence[int] | np.ndarray) -> Split:
+    return Split(np.array(list(paths), object), np.asarray(labels, np.int32))
+
+
+def some_of(names: Sequence[object]) -> str:
+    """The first few of a list, for a message."""
+    shown = ", ".join(map(str, names[:3]))
+    return shown if len(names) <= 3 else f"{shown} and {len(names) - 3:,} more"
