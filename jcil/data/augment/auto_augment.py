@@ -41,7 +41,7 @@ class Recipe(NamedTuple):
 
 
 def auto_augment(image: jax.Array, draws: jax.Array, policy: str) -> jax.Array:
-    """Picks one of the policy's pairs of steps, and applies each step with its probability and a random sign."""
+    """Picks one of the policy's pairs of steps; applies each step with its probability and a random sign."""
     pairs = POLICIES[policy]
     pair = below(draws[0], len(pairs))
     for steps, (chance, sign) in zip(zip(*pairs, strict=True), draws[1:].reshape(2, 2), strict=True):
@@ -89,7 +89,7 @@ def apply_recipe(image: jax.Array, recipes: Sequence[Recipe], index: jax.Array) 
     possible = Recipe(*(np.array(field) for field in zip(*recipes, strict=True)))
     chosen = Recipe(*(jnp.asarray(field)[index] for field in possible))
     image = _warp(image, chosen, cubic=possible.cubic_axis.any())
-    image = _look_up(image, chosen)
+    image = jax.vmap(_look_up, in_axes=(0, None))(image, chosen)
     return _enhance(image, chosen, possible)
 
 
@@ -119,22 +119,21 @@ def _warp(image: jax.Array, recipe: Recipe, *, cubic: bool) -> jax.Array:
     return jnp.where(is_inside(image, y, x), warped, _FILL)
 
 
-def _look_up(image: jax.Array, recipe: Recipe) -> jax.Array:
-    def map_channel(channel: jax.Array) -> jax.Array:
-        levels = channel.astype(jnp.int32)
-        # Most images need no histogram. Sending their pixels out of range spares a GPU their atomic additions.
-        bins = jnp.where(recipe.equalise | recipe.autocontrast, levels, 256)
-        counts = jnp.zeros(256, jnp.int32).at[bins].add(1, mode="drop")
-        darkest, lightest = jnp.where(counts > 0, _LEVELS, 255).min(), jnp.where(counts > 0, _LEVELS, 0).max()
-        stretched = (_LEVELS - darkest) * 255 // jnp.maximum(lightest - darkest, 1)
-        per_level = (channel.size - counts[lightest]) // 255
-        equalised = (jnp.cumsum(counts) - counts + per_level // 2) // jnp.maximum(per_level, 1)
+def _look_up(channel: jax.Array, recipe: Recipe) -> jax.Array:
+    levels = channel.astype(jnp.int32)
+    # Most images need no histogram. Their pixels are sent out of range, which spares a GPU the atomic adds.
+    bins = jnp.where(recipe.equalise | recipe.autocontrast, levels, 256)
+    counts = jnp.zeros(256, jnp.int32).at[bins].add(1, mode="drop")
+    darkest, lightest = jnp.where(counts > 0, _LEVELS, 255).min(), jnp.where(counts > 0, _LEVELS, 0).max()
+    per_level = (channel.size - counts[lightest]) // 255
+    stretch, equalise = recipe.autocontrast & (lightest > darkest), recipe.equalise & (per_level > 0)
 
-        table = jnp.where(recipe.autocontrast & (lightest > darkest), stretched, recipe.table)
-        table = jnp.where(recipe.equalise & (per_level > 0), equalised, table)
-        return jnp.take(jnp.clip(table, 0, 255).astype(jnp.uint8), levels, mode="clip")
-
-    return jax.vmap(map_channel)(image)
+    # The tables share one division, because XLA on a CPU redoes this arithmetic for every pixel.
+    numerators = jnp.where(stretch, (_LEVELS - darkest) * 255, recipe.table)
+    numerators = jnp.where(equalise, jnp.cumsum(counts) - counts + per_level // 2, numerators)
+    divisor = jnp.where(stretch, lightest - darkest, jnp.where(equalise, per_level, 1))
+    table = jnp.clip(jax.lax.div(numerators, divisor), 0, 255).astype(jnp.uint8)
+    return jnp.take(table, levels, mode="clip")
 
 
 def _enhance(image: jax.Array, recipe: Recipe, possible: Recipe) -> jax.Array:
