@@ -1,11 +1,21 @@
-"""Reads a data set by its name, or from a folder or a CSV file. No image file is decoded here."""
+"""Reads a data set by its name, or from a folder or a CSV file. Image files are listed, not decoded."""
 
+import difflib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+from jcil.data.readers.cch5000 import read_cch5000
 from jcil.data.readers.cifar import read_cifar10, read_cifar100
+from jcil.data.readers.cub200 import read_cub200
 from jcil.data.readers.digits import read_digits
+from jcil.data.readers.eyepacs import read_eyepacs
 from jcil.data.readers.folders import read_folder
+from jcil.data.readers.ham10000 import read_ham10000
+from jcil.data.readers.image_list import read_image_list
+from jcil.data.readers.imagenet import read_imagenet, read_mini_imagenet
+from jcil.data.readers.mnist import read_mnist
+from jcil.data.readers.tiny_imagenet import read_tiny_imagenet
 from jcil.data.source import Source
 from jcil.errors import UserError, suggest
 
@@ -13,13 +23,43 @@ KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "digits": read_digits,
     "cifar10": read_cifar10,
     "cifar100": read_cifar100,
+    "mnist": read_mnist,
+    "tiny_imagenet": read_tiny_imagenet,
+    "cub200": read_cub200,
+    "mini_imagenet": read_mini_imagenet,
+    "imagenet100": partial(read_imagenet, 100),
+    "imagenet1000": partial(read_imagenet, 1000),
+    "cch5000": read_cch5000,
+    "ham10000": read_ham10000,
+    "eyepacs": read_eyepacs,
 }
 
 
 def read_source(source: str, directory: Path, seed: int) -> Source:
+    """Reads a data set, downloading it first if it is public and missing.
+
+    Args:
+        source: a name in `KNOWN`, or else the path of a folder of class folders or of a CSV file.
+        directory: where known data sets lie or are downloaded to.
+        seed: draws the test set of data that comes without one.
+    """
     path = Path(source).expanduser().absolute()
-    if source in KNOWN:
-        return KNOWN[source](directory.expanduser().absolute(), seed)
-    if path.is_dir():
-        return read_folder(path, seed)
-    raise UserError(f"{source} is neither a known data set nor a folder. {suggest(source, KNOWN)}")
+    try:
+        if source in KNOWN:
+            return KNOWN[source](Path(directory).expanduser().absolute(), seed)
+        if not source or not path.exists():
+            raise UserError(f"{source!r} is not a known data set, a folder or a file. {_hint(source, path)}")
+        return read_folder(path, seed) if path.is_dir() else read_image_list(path, seed)
+    except OSError as error:
+        is_incomplete = source in KNOWN and isinstance(error, FileNotFoundError)
+        advice = " The data set is incomplete: delete it and get it again." if is_incomplete else ""
+        raise UserError(f"{error.filename or source}: {error.strerror or error}.{advice}") from error
+
+
+def _hint(source: str, path: Path) -> str:
+    """Offers the nearest name for the first part of the path that is not there, or else a known data set."""
+    missing = next((part for part in reversed([path, *path.parents]) if not part.exists()), path)
+    names = [entry.name for entry in missing.parent.iterdir()] if missing.parent.is_dir() else []
+    if nearest := difflib.get_close_matches(missing.name, names, n=1, cutoff=0.8):
+        return f"Did you mean {missing.with_name(nearest[0]) / path.relative_to(missing)}?"
+    return suggest(source.lower(), KNOWN) if len(Path(source).parts) < 2 else f"There is no {missing}."

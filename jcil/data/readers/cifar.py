@@ -20,7 +20,7 @@ _TRAIN_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
 
 
 def read_cifar100(directory: Path, seed: int) -> Source:
-    root = CIFAR100.unpacked(directory / "cifar-100-python")
+    root = CIFAR100.unpacked(directory, "cifar-100-python")
     train, test = (_pickled_split(root / name, b"fine_labels") for name in ("train", "test"))
     source = Source(_pickled_names(root / "meta", b"fine_label_names"), train, test)
     return with_standard_shots(source, directory, "cifar100")
@@ -33,7 +33,7 @@ def read_cifar10(directory: Path, seed: int) -> Source:
         classes = tuple((root / "batches.meta.txt").read_text("utf-8").split())
         *batches, test = (_binary_split(root / f"{name}.bin") for name in [*_TRAIN_BATCHES, "test_batch"])
     else:
-        root = CIFAR10.unpacked(directory / "cifar-10-batches-py")
+        root = CIFAR10.unpacked(directory, "cifar-10-batches-py")
         classes = _pickled_names(root / "batches.meta", b"label_names")
         *batches, test = (_pickled_split(root / name, b"labels") for name in [*_TRAIN_BATCHES, "test_batch"])
     train = Split(np.concatenate([b.images for b in batches]), np.concatenate([b.labels for b in batches]))

@@ -9,21 +9,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from jcil.errors import UserError
 
 
 @dataclass(frozen=True)
 class Download:
-    """A public file, with its checksum as `algorithm:digest`."""
+    """A public file, with its checksum as `algorithm:digest`, and its name if the address lacks it."""
 
     url: str
     checksum: str
+    saved_as: str = ""
 
     @property
     def name(self) -> str:
-        return urlsplit(self.url).path.rpartition("/")[2]
+        return self.saved_as or self.url.rpartition("/")[2]
 
     def fetch(self, folder: Path) -> Path:
         """The file in `folder`. One that is there already is trusted, and never replaced."""
@@ -33,7 +33,7 @@ class Download:
         import pooch
 
         try:
-            pooch.retrieve(self.url, self.checksum, self.name, folder, progressbar=sys.stderr.isatty())
+            pooch.retrieve(self.url, self.checksum, self.name, folder, progressbar=True)
         except (OSError, ValueError) as error:
             cause = "wrong checksum" if "hash of downloaded" in str(error) else type(error).__name__
             raise UserError(
@@ -41,9 +41,29 @@ class Download:
             ) from error
         return path
 
-    def unpacked(self, folder: Path) -> Path:
-        """`folder`, from this archive if it is missing."""
-        return folder if folder.is_dir() else unpack(self.fetch(folder.parent), folder)
+    def unpacked(self, directory: Path, name: str) -> Path:
+        """The folder of that name in `directory`, made from this archive if it is missing."""
+        folder = find_folder(directory, name)
+        return folder if folder.is_dir() else unpack(self.fetch(directory), folder)
+
+
+def find_folder(directory: Path, *names: str) -> Path:
+    """The folder in `directory` with one of these names in any case, or else where the first would be.
+
+    `directory` itself counts too, since people often point straight at their data set.
+    """
+    folders = [*sorted(directory.glob("*/")), directory] if directory.is_dir() else []
+    matches = (folder for name in names for folder in folders if folder.name.lower() == name.lower())
+    return next(matches, directory / names[0])
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other processes, such as the other hosts of a run, from making `folder` at the same time."""
+    from filelock import FileLock
+
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        yield
 
 
 def unpack(archive: Path, folder: Path) -> Path:
@@ -53,10 +73,8 @@ def unpack(archive: Path, folder: Path) -> Path:
     """
     if folder.is_dir():
         return folder
-    from filelock import FileLock
-
     staging = folder.with_name(f".{folder.name}.partial")
-    with FileLock(folder.with_name(f".{folder.name}.lock")):
+    with locked(folder):
         if folder.is_dir():  # Another process held the lock, and has made it.
             return folder
         shutil.rmtree(staging, ignore_errors=True)  # Left by a process that was killed.
@@ -90,4 +108,4 @@ def damaged(path: Path) -> Iterator[None]:
     except (UserError, MemoryError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
-        raise UserError(f"{path} is damaged ({error}). Delete the data set and get it again.") from error
+        raise UserError(f"{path} is damaged ({error!r}). Delete the data set and get it again.") from error

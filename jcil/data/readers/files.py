@@ -1,10 +1,13 @@
 """Finding the image files among everything else that folders hold."""
 
+import functools
+import logging
 import mimetypes
 import os
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
@@ -29,13 +32,21 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     return sorted(visible, key=attrgetter("name"))
 
 
+def is_folder(entry: os.DirEntry[str]) -> bool:
+    return (
+        os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+    )  # is_dir raises on a link to itself.
+
+
 def is_image(entry: os.DirEntry[str]) -> bool:
-    """Whether a file is meant as an image, readable or not. Only a telling name spares a look inside."""
+    """Whether a file is meant as an image, readable or not. Its content decides if its name does not."""
     name = entry.name.lower()
     suffix = name[name.rfind(".") :]
     if suffix in _SUPPORTED or name.endswith(_UNSUPPORTED):
         return True
-    if suffix in mimetypes.types_map or not entry.is_file():
+    if not os.path.exists(entry):
+        logging.getLogger(__name__).warning("Not used: %s, a link that leads nowhere.", entry.path)
+    if suffix in mimetypes.types_map or not os.path.isfile(entry):
         return False
     try:
         Image.open(entry.path, formats=list(FORMATS)).close()
@@ -57,11 +68,50 @@ def leads_back(entry: os.DirEntry[str], *walked: str | Path) -> bool:
 def find_images(folder: str | Path, *walked: str | Path) -> Iterator[str]:
     """The image files at any depth, of supported types or not, in an order that names alone decide."""
     for entry in visible_entries(folder):
-        if not entry.is_dir():
+        if not is_folder(entry):
             if is_image(entry):
                 yield entry.path
         elif not leads_back(entry, folder, *walked):
             yield from find_images(entry.path, folder, *walked)
+
+
+def listed_files(names: Iterable[str], folder: Path, origin: Path) -> list[str]:
+    """The files that the list `origin` names, relative to `folder` unless absolute. All must be there."""
+
+    # One listing a folder is far cheaper than one question a file, above all on a network drive.
+    @functools.cache
+    def files_in(parent: str) -> set[str]:
+        if not os.path.isdir(parent):
+            return set()
+        return {entry.name for entry in visible_entries(parent) if not is_folder(entry)}
+
+    root, paths, missing = str(folder), [], []
+    for name in names:
+        path = os.path.join(root, name.replace("\\", "/"))
+        parent, _, file = path.rpartition("/")
+        if found := path if file in files_in(parent) else _respelt(name, folder):
+            paths.append(found)
+        else:
+            missing.append(name)
+    refuse_missing(missing, folder, origin)
+    return paths
+
+
+def _respelt(name: str, folder: Path) -> str | None:
+    """The file meant by a name that was written on another system, or with `~` for the home folder."""
+    spellings = [os.path.expanduser(name), *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
+    if (windows := PureWindowsPath(name)).drive:
+        # The list has moved here with its images, so the end of the path still holds.
+        spellings += ["/".join(windows.parts[start:]) for start in range(1, len(windows.parts))]
+    return next(filter(os.path.isfile, (os.path.join(folder, spelling) for spelling in spellings)), None)
+
+
+def refuse_missing(missing: list[str], folder: Path, origin: Path | str) -> None:
+    if missing:
+        raise UserError(
+            f"{origin} lists images that are not there: {some_of(missing)}.\n"
+            f"Put them in {folder}, or correct the list."
+        )
 
 
 def refuse_unsupported(paths: list[str]) -> None:

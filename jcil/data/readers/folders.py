@@ -4,7 +4,14 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from jcil.data.readers.files import find_images, is_image, leads_back, refuse_unsupported, visible_entries
+from jcil.data.readers.files import (
+    find_images,
+    is_folder,
+    is_image,
+    leads_back,
+    refuse_unsupported,
+    visible_entries,
+)
 from jcil.data.readers.names import (
     TEST_NAMES,
     TRAIN_NAMES,
@@ -58,8 +65,8 @@ def to_split(images: dict[str, list[str]], classes: Sequence[str], origin: Path)
 def _contents(folder: Path) -> tuple[list[Path], list[str]]:
     """A folder's subfolders, and the names of the images beside them."""
     entries = visible_entries(folder)
-    subfolders = [Path(entry) for entry in entries if entry.is_dir() and not leads_back(entry, folder)]
-    return subfolders, [entry.name for entry in entries if not entry.is_dir() and is_image(entry)]
+    subfolders = [Path(entry) for entry in entries if is_folder(entry) and not leads_back(entry, folder)]
+    return subfolders, [entry.name for entry in entries if not is_folder(entry) and is_image(entry)]
 
 
 def _split_folders(root: Path) -> tuple[Path, Path | None]:

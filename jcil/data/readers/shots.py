@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-import os
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from jcil.data.readers.download import Download
+from jcil.data.readers.tables import read_text
 from jcil.data.source import Source
 from jcil.errors import UserError
 
@@ -62,24 +62,31 @@ def with_standard_shots(source: Source, directory: Path, benchmark: str) -> Sour
 def _rows(source: Source, directory: Path, benchmark: str) -> np.ndarray:
     """The training rows that the lists name, from task 1 to the task of the last class."""
     images, labels = source.train.images, source.train.labels
-    # Lists name files by path, under roots that vary, and other images by row.
-    keys = map(os.path.basename, images) if images.dtype == object else map(str, range(len(images)))
-    row_of = {key: row for row, key in enumerate(keys)}
+    # The lists name files by their path, and images in an array by their row.
+    names = images if images.dtype == object else map(str, range(len(images)))
+    row_of = {key: row for row, name in enumerate(names) for key in _keys(name)}
     rows: list[int] = []
     number = 2
     while len(source.classes) - 1 not in labels[rows]:
         path = index_file(directory, benchmark, f"session_{number}.txt")
         if not path.is_file():
             raise _mismatch(path, "it is missing, and no earlier list reaches the last class")
-        entries = [PureWindowsPath(line).name for line in path.read_text("utf-8-sig", "replace").split()]
-        if unknown := [entry for entry in entries if entry not in row_of]:
-            raise _mismatch(path, f"{unknown[0]} is not a training image")
-        rows += [row_of[entry] for entry in entries]
+        for entry in read_text(path).split():
+            matches = [row_of[key] for key in _keys(entry) if key in row_of]
+            if not matches:
+                raise _mismatch(path, f"{entry} is not a training image")
+            rows.append(matches[0])
         shots = np.trim_zeros(np.bincount(labels[rows], minlength=1))
         if len(set(shots)) != 1 or len(set(rows)) < len(rows):
             raise _mismatch(path, "the lists do not give consecutive classes equally many distinct images")
         number += 1
     return np.array(rows)
+
+
+def _keys(path: str) -> tuple[str, str]:
+    """A file's folder and name, and its name alone: the lists were written for trees of other shapes."""
+    parts = path.replace("\\", "/").rsplit("/", 2)
+    return "/".join(parts[-2:]), parts[-1]
 
 
 def _mismatch(path: Path, cause: str) -> UserError:

@@ -1,0 +1,74 @@
+"""HAM10000: dermatoscopic images of skin lesions (Tschandl, Rosendahl and Kittler, 2018)."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jcil.data.readers.download import Download, find_folder
+from jcil.data.readers.files import find_images, refuse_missing
+from jcil.data.readers.names import to_labels
+from jcil.data.readers.splits import divide
+from jcil.data.readers.tables import read_table
+from jcil.data.source import Source
+from jcil.errors import UserError
+
+CLASSES = ("MEL", "NV", "BCC", "AKIEC", "BKL", "DF", "VASC")
+
+_FILES = "https://dataverse.harvard.edu/api/access/datafile"
+METADATA = Download(
+    f"{_FILES}/4338392?format=original", "md5:8f85fb1aa29d80a2797247e434deb79d", "HAM10000_metadata.csv"
+)
+PARTS = (
+    Download(f"{_FILES}/3172585", "md5:4639bfa73ab251610530a97c898e6e46", "HAM10000_images_part_1.zip"),
+    Download(f"{_FILES}/3172584", "md5:da43d6cc50f6613013be07e8986b384b", "HAM10000_images_part_2.zip"),
+)
+
+
+def read_ham10000(directory: Path, seed: int) -> Source:
+    root = directory if any(directory.glob("HAM10000_*")) else find_folder(directory, "ham10000")
+    if (root / "train.csv").exists() and (root / "val.csv").exists():
+        train, test = _one_hot(root / "train.csv"), _one_hot(root / "val.csv")
+    else:
+        train, test = _from_metadata(root)
+    diagnoses = [*train.values(), *test.values()]
+    classes = [name for name in CLASSES if name in diagnoses]
+    is_test = np.arange(len(diagnoses)) >= len(train)
+    return divide(classes, _paths(root, [*train, *test]), to_labels(diagnoses, classes, root), is_test)
+
+
+def _from_metadata(root: Path) -> tuple[dict[str, str], dict[str, str]]:
+    """Diagnoses by image, in the split of LO2LN's authors. It is by image, so a lesion may be on both sides."""
+    copies = (root / f"HAM10000_metadata{suffix}" for suffix in ("", ".tab", ".txt"))
+    path = next((copy for copy in copies if copy.is_file()), None) or METADATA.fetch(root)
+    table = read_table(path, ["image_id", "dx"])
+    rows = sorted(dict(zip(table["image_id"], map(str.upper, table["dx"]), strict=True)).items())
+    shuffled = [rows[row] for row in np.random.RandomState(1993).permutation(len(rows))]
+    return dict(shuffled[len(rows) // 5 :]), dict(shuffled[: len(rows) // 5])
+
+
+def _one_hot(path: Path) -> dict[str, str]:
+    """Diagnoses by image, from a list with a column for each class."""
+    table = read_table(path, ["image", *CLASSES])
+    diagnoses = {}
+    for image, *flags in zip(*table.values(), strict=True):
+        # 0, 0.0 and 0,00 all come to nothing; 1, 1.0 and 1,00 to "1".
+        digits = [flag.lstrip("0").rstrip("0").rstrip(".,") for flag in flags]
+        if sorted(digits) != [""] * (len(CLASSES) - 1) + ["1"]:
+            raise UserError(f"In {path}, {image} must have a 1 for one class and a 0 for each of the others.")
+        diagnoses[image] = CLASSES[digits.index("1")]
+    return diagnoses
+
+
+def _paths(root: Path, images: list[str]) -> np.ndarray:
+    """The images' files, in one folder of the user's or else in the two parts of the download."""
+
+    def index(folder: Path) -> dict[str, str]:
+        return {Path(path).stem: path for path in find_images(folder)}
+
+    merged = find_folder(root, "images", "HAM10000_images")
+    paths = index(merged) if merged.is_dir() else {}
+    for part in () if paths else PARTS:
+        if not paths.keys() >= set(images):
+            paths |= index(part.unpacked(root, Path(part.name).stem))
+    refuse_missing([image for image in images if image not in paths], root, "HAM10000")
+    return np.array([paths[image] for image in images], object)
