@@ -60,6 +60,6 @@ def _hint(source: str, path: Path) -> str:
     """Offers the nearest name for the first part of the path that is not there, or else a known data set."""
     missing = next((part for part in reversed([path, *path.parents]) if not part.exists()), path)
     names = [entry.name for entry in missing.parent.iterdir()] if missing.parent.is_dir() else []
-    if nearest := difflib.get_close_matches(missing.name, names, n=1, cutoff=0.8):
+    if source and (nearest := difflib.get_close_matches(missing.name, names, n=1, cutoff=0.8)):
         return f"Did you mean {missing.with_name(nearest[0]) / path.relative_to(missing)}?"
     return suggest(source.lower(), KNOWN) if len(Path(source).parts) < 2 else f"There is no {missing}."

@@ -32,6 +32,6 @@ def read_cch5000(directory: Path, seed: int) -> Source:
 
 
 def _listed(path: Path, tiles: Path, classes: tuple[str, ...]) -> Split:
-    table = read_table(path, ["image", "label"])
+    table = read_table(path, ["image", "label"], numbers=["label"])
     numbers = [str(label) for label in range(len(classes))]
     return file_split(listed_files(table["image"], tiles, path), to_labels(table["label"], numbers, path))

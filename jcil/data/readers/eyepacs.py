@@ -49,7 +49,7 @@ def _list_of(root: Path, split: str) -> Path:
 
 def _grades(path: Path) -> dict[str, str]:
     """Grades by file name."""
-    table = read_table(path, ["image", "level"])
+    table = read_table(path, ["image", "level"], numbers=["level"])
     images = (image.removesuffix(".jpeg") for image in table["image"])
     return {
         f"{image}.jpeg": level
@@ -80,7 +80,7 @@ def _fill(cache: Path, photographs: list[str]) -> None:
     def process(photograph: str) -> None:
         target = cache / os.path.basename(photograph)
         partial = target.with_name(f".{target.name}")
-        normalise_retina(open_image(photograph)).save(partial, "JPEG")
+        normalise_retina(open_image(photograph)).save(partial, "JPEG", quality=95)
         partial.replace(target)
 
     # Threads are enough, as Pillow, NumPy and SciPy release the interpreter's lock. Each needs 0.2 GB.

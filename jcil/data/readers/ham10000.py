@@ -37,7 +37,7 @@ def read_ham10000(directory: Path, seed: int) -> Source:
 
 
 def _from_metadata(root: Path) -> tuple[dict[str, str], dict[str, str]]:
-    """Diagnoses by image, in the split of LO2LN's authors. It is by image, so a lesion may be on both sides."""
+    """Diagnoses by image, in the split of LO2LN's authors, which may put a lesion on both sides."""
     copies = (root / f"HAM10000_metadata{suffix}" for suffix in ("", ".tab", ".txt"))
     path = next((copy for copy in copies if copy.is_file()), None) or METADATA.fetch(root)
     table = read_table(path, ["image_id", "dx"])
@@ -48,14 +48,12 @@ def _from_metadata(root: Path) -> tuple[dict[str, str], dict[str, str]]:
 
 def _one_hot(path: Path) -> dict[str, str]:
     """Diagnoses by image, from a list with a column for each class."""
-    table = read_table(path, ["image", *CLASSES])
+    table = read_table(path, ["image", *CLASSES], numbers=CLASSES)
     diagnoses = {}
     for image, *flags in zip(*table.values(), strict=True):
-        # 0, 0.0 and 0,00 all come to nothing; 1, 1.0 and 1,00 to "1".
-        digits = [flag.lstrip("0").rstrip("0").rstrip(".,") for flag in flags]
-        if sorted(digits) != [""] * (len(CLASSES) - 1) + ["1"]:
+        if sorted(flags) != ["0"] * (len(CLASSES) - 1) + ["1"]:
             raise UserError(f"In {path}, {image} must have a 1 for one class and a 0 for each of the others.")
-        diagnoses[image] = CLASSES[digits.index("1")]
+        diagnoses[image] = CLASSES[flags.index("1")]
     return diagnoses
 
 

@@ -45,8 +45,8 @@ def read_imagenet(size: int, directory: Path, seed: int) -> Source:
         source = read_folder(root, seed)
     if len(source.classes) > size:
         raise UserError(
-            f"{lists or root} has {len(source.classes)} classes, and {name} takes {size}. Put the train.csv and "
-            f"test.csv that choose them\nin {index}; the read-me of {_FACT} links to them."
+            f"{lists or root} has {len(source.classes)} classes, and {name} takes {size}.\n"
+            f"Put the train.csv and test.csv that choose them in {index}; {_FACT} links to them."
         )
     return with_standard_shots(source, directory, name) if (index / "session_2.txt").exists() else source
 

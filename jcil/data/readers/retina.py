@@ -9,23 +9,26 @@ _WINDOW = 51
 
 
 def normalise_retina(photograph: Image.Image) -> Image.Image:
+    square = _crop_to_disc(photograph.convert("RGB"))
+    # Unlike resize, this does not smooth first, and nor do the authors.
+    whole = (0, 0, *square.size)
     pixels = np.asarray(
-        _crop_to_disc(photograph.convert("RGB")).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+        square.transform((SIDE, SIDE), Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR)
     )
     red, green, blue = np.moveaxis(pixels, -1, 0)
     mask = _foreground(pixels) & ~((red >= 220) & (blue >= 220) & (green <= 30))
     result = np.zeros_like(pixels)
     if mask.any():
-        sums = ndimage.uniform_filter(pixels.astype(np.float32), _WINDOW, mode="constant", axes=(0, 1))
-        counts = ndimage.uniform_filter(mask.astype(np.float32), _WINDOW, mode="constant")
+        sums = ndimage.uniform_filter(pixels.astype(np.float32), _WINDOW, mode="mirror", axes=(0, 1))
+        counts = ndimage.uniform_filter(mask.astype(np.float32), _WINDOW, mode="mirror")
         detail = pixels[mask] - sums[mask] / counts[mask, None]  # [pixels in the mask, 3]
         scores = (detail - detail.mean(0)) / np.maximum(detail.std(0), 1e-6)
-        result[mask] = (np.clip(scores, -3, 3) + 3) * (255 / 6)
+        result[mask] = np.rint((np.clip(scores, -3, 3) + 3) * (255 / 6))
     return Image.fromarray(ndimage.median_filter(result, 3, axes=(0, 1)))
 
 
 def _foreground(pixels: np.ndarray) -> np.ndarray:
-    """The pixels above the dark level, from 1 to 19, at which the background's histogram has died down most."""
+    """The pixels brighter than the level, from 1 to 19, where the background's histogram thins out most."""
     grey = (pixels[..., 0].astype(np.uint16) + pixels[..., 1] + pixels[..., 2]) // 3
     histogram = np.array(Image.fromarray(grey.astype(np.uint8)).histogram())
     levels = np.arange(1, 20)

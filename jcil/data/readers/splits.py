@@ -41,7 +41,7 @@ def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashab
     def gain(label: int, count: int) -> float:
         """How much nearer `count` more test images bring a class to its quota."""
         missing = quotas[label] - taken[label]
-        return (abs(missing) - abs(missing - count)) / quotas[label]
+        return (missing**2 - (missing - count) ** 2) / quotas[label]
 
     for index in order:
         if sum(gain(label, len(rows)) for label, rows in groups[index].items()) > 0:

@@ -13,18 +13,21 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20  # How far down the header may be.
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, list[str]]:
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), numbers: Sequence[str] = ()
+) -> dict[str, list[str]]:
     """The columns asked for, as text: `007` and `NA` stay what they are.
 
     A column is given as `name` or `name|synonym|...`, and returned under its name. Required columns
-    have a value in every row. An optional column that is absent or blank is left out.
+    have a value in every row. An optional column that is absent or blank is left out. The columns named
+    in `numbers` are spelt one way, so that `1.0` and `1,00` come back as `1`.
     """
     lines = io.StringIO(read_text(path)).readlines()
     start, delimiter = _find_header(path, lines, required)
     rows = _rows(path, lines, start, delimiter)
     _, header = next(rows)
     positions = {
-        column.partition("|")[0]: _only(path, header, column, matches)
+        _name(column): _only(path, header, column, matches)
         for column in (*required, *optional)
         if (matches := _matches(header, column))
     }
@@ -42,7 +45,7 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
                 raise UserError(
                     f"{path}, line {line}, has no {header[position]}. Fill it in or delete the line."
                 )
-            table[name].append(value)
+            table[name].append(_number(value, f"{path}, line {line}") if name in numbers else value)
     if not any(table.values()):
         raise UserError(f"{path} has no rows below its header.")
     return {name: values for name, values in table.items() if any(values)}
@@ -92,7 +95,7 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple
     candidates = []
     for (start, line), delimiter in itertools.product(enumerate(lines[:_TITLE_LINES]), _DELIMITERS):
         cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))
-        missing = [column.partition("|")[0] for column in required if not _matches(cells, column)]
+        missing = [_name(column) for column in required if not _matches(cells, column)]
         if not missing:
             return start, delimiter
         candidates.append((missing, line))
@@ -101,7 +104,7 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple
     missing, line = min(candidates, key=lambda candidate: len(candidate[0]))
     raise UserError(
         f"{path} has no column named {' or '.join(missing)}; its header seems to be {line.strip()[:80]!r}.\n"
-        f"It needs a header row with the columns {', '.join(column.partition('|')[0] for column in required)}."
+        f"It needs a header row with the columns {', '.join(map(_name, required))}."
     )
 
 
@@ -115,12 +118,23 @@ def _matches(header: list[str], column: str) -> list[int]:
 
 def _only(path: Path, header: list[str], column: str, matches: list[int]) -> int:
     if len(matches) > 1:
-        name = column.partition("|")[0]
+        name = _name(column)
         raise UserError(
             f"In {path}, both {header[matches[0]]!r} and {header[matches[1]]!r} could be the {name} column. "
             f"Give the name {name} to the right one alone."
         )
     return matches[0]
+
+
+def _number(value: str, place: str) -> str:
+    try:
+        return f"{float(value.replace(',', '.')):g}"
+    except ValueError:
+        raise UserError(f"{place}, has {value!r} in place of a number. Correct it.") from None
+
+
+def _name(column: str) -> str:
+    return column.partition("|")[0]
 
 
 def _plain(name: str) -> str:
