@@ -1,9 +1,10 @@
 """Drawing a test set for data that comes without one."""
 
 import hashlib
+import itertools
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -25,33 +26,41 @@ def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashab
         labels: [N] classes.
         ties: each gives every row a key. Rows that share a key stay on one side.
     """
-    groups = _groups(labels.tolist(), ties)
-    order = np.random.default_rng(seed).permutation(len(groups)).tolist()
+    # Groups get random numbers, and are offered to the test set in that order.
+    groups = np.random.default_rng(seed).permutation(len(labels))[_leaders(len(labels), ties)]
     sizes = np.bincount(labels).tolist()
     quotas = [max(1, round(size * TEST_SHARE)) for size in sizes]
     taken = [0] * len(sizes)
+    short = {label for label, size in enumerate(sizes) if size > 1}
     is_test = np.zeros(len(labels), bool)
 
-    def take(group: dict[int, list[int]]) -> None:
-        if all(taken[label] + len(rows) < sizes[label] for label, rows in group.items()):
-            for label, rows in group.items():
-                taken[label] += len(rows)
-                is_test[rows] = True
+    def take(rows: np.ndarray, counts: Counter[int]) -> None:
+        if all(taken[label] + count < sizes[label] for label, count in counts.items()):
+            is_test[rows] = True
+            for label, count in counts.items():
+                taken[label] += count
+            short.difference_update(label for label in counts if taken[label] >= quotas[label])
 
     def gain(label: int, count: int) -> float:
         """How much nearer `count` more test images bring a class to its quota."""
         missing = quotas[label] - taken[label]
         return (missing**2 - (missing - count) ** 2) / quotas[label]
 
-    for index in order:
-        if sum(gain(label, len(rows)) for label, rows in groups[index].items()) > 0:
-            take(groups[index])
+    passed_over = []
+    for rows in _rows_by_group(groups):
+        if not short:
+            break
+        if short.isdisjoint(members := labels[rows].tolist()):
+            continue
+        counts = Counter(members)
+        if sum(gain(*item) for item in counts.items()) > 0:
+            take(rows, counts)
+        else:
+            passed_over.append((rows, counts))
     # A class whose every group overshoots its quota is still better tested than not.
-    untested = {label for label, count in enumerate(taken) if count == 0}
-    candidates = [groups[index] for index in order if not untested.isdisjoint(groups[index])]
-    for group in sorted(candidates, key=lambda group: sum(map(len, group.values()))):
-        if any(taken[label] == 0 for label in group):
-            take(group)
+    for rows, counts in sorted(passed_over, key=lambda group: len(group[0])):
+        if any(taken[label] == 0 for label in counts):
+            take(rows, counts)
     if not is_test.any():
         raise UserError(
             "No test images can be set aside: some class needs two images that are neither copies of each "
@@ -60,9 +69,15 @@ def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashab
     return is_test
 
 
-def _groups(labels: list[int], ties: Iterable[Sequence[Hashable]]) -> list[dict[int, list[int]]]:
-    """The sets of rows that any chain of shared keys joins, each as its rows by class."""
-    leaders = list(range(len(labels)))
+def _rows_by_group(groups: np.ndarray) -> Iterator[np.ndarray]:
+    order = groups.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1)).tolist()
+    return (order[start:end] for start, end in itertools.pairwise([*starts, len(order)]))
+
+
+def _leaders(count: int, ties: Iterable[Sequence[Hashable]]) -> list[int]:
+    """For each row, the one that stands for all the rows joined to it by a chain of shared keys."""
+    leaders = list(range(count))
 
     def leader(row: int) -> int:
         while leaders[row] != row:
@@ -75,10 +90,7 @@ def _groups(labels: list[int], ties: Iterable[Sequence[Hashable]]) -> list[dict[
         for row, key in enumerate(keys):
             if (first := first_rows.setdefault(key, row)) != row:
                 leaders[leader(row)] = leader(first)
-    groups: dict[int, dict[int, list[int]]] = {}
-    for row, label in enumerate(labels):
-        groups.setdefault(leader(row), {}).setdefault(label, []).append(row)
-    return list(groups.values())
+    return [leader(row) for row in range(count)]
 
 
 def same_file_ties(paths: np.ndarray, labels: np.ndarray) -> list[Sequence[Hashable]]:

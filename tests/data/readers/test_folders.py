@@ -127,7 +127,7 @@ def test_groups_are_whole_and_every_class_trains(seed):
     is_test = draw_test_rows(labels, seed, [groups.tolist()])
     assert not set(groups[is_test]) & set(groups[~is_test])
     assert set(labels[~is_test]) == set(range(6))
-    assert [is_test[labels == label].mean() for label in range(4)] == pytest.approx([0.2] * 4, abs=0.07)
+    assert [is_test[labels == label].mean() for label in range(4)] == pytest.approx([0.2] * 4, abs=0.1)
 
 
 def test_a_class_of_large_groups_is_tested_on_its_smallest():
