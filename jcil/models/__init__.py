@@ -1,0 +1,1 @@
+"""Backbones, heads, growth and pretrained weights."""

@@ -1,0 +1,97 @@
+"""Layers with the papers' (PyTorch's) conventions. They compute in the dtype of their input."""
+
+import math
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jcil.models.convolution import convolve
+
+# Flax only declares the shapes; `initial_weights` gives the values.
+_SHAPE_ONLY = nn.initializers.zeros
+
+
+def initial_weights(shapes: Any, rng: np.random.Generator) -> Any:
+    """Draws a tree of parameters or statistics. NumPy does it, since JAX takes seconds to compile draws."""
+    if "kernel" in shapes:
+        *window, inputs, outputs = shape = shapes["kernel"].shape
+        if "bias" not in shapes:
+            return {
+                "kernel": rng.standard_normal(shape, np.float32) * (2 / math.prod(window) / outputs) ** 0.5
+            }
+        bound = (math.prod(window) * inputs) ** -0.5
+        return {
+            name: rng.uniform(-bound, bound, like.shape).astype(np.float32) for name, like in shapes.items()
+        }
+    return {
+        name: initial_weights(like, rng)
+        if isinstance(like, dict)
+        else np.full(like.shape, name in ("scale", "variance"), np.float32)
+        for name, like in shapes.items()
+    }
+
+
+class Conv(nn.Module):
+    """A ResNet convolution: no bias, and symmetric padding (Flax's `SAME` differs at stride 2)."""
+
+    width: int
+    size: int
+    stride: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", _SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
+        return convolve(x, kernel.astype(x.dtype), self.stride, self.size // 2)
+
+
+class BiasedConv(nn.Module):
+    """An unpadded convolution with a bias."""
+
+    width: int
+    size: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", _SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
+        bias = self.param("bias", _SHAPE_ONLY, (self.width,))
+        return convolve(x, kernel.astype(x.dtype), 1, 0) + bias.astype(x.dtype)
+
+
+class Dense(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", _SHAPE_ONLY, (x.shape[-1], self.width))
+        return x @ kernel.astype(x.dtype) + self.param("bias", _SHAPE_ONLY, (self.width,)).astype(x.dtype)
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation that leaves padded rows out and keeps the unbiased running variance."""
+
+    momentum: float = 0.9
+    epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
+        """Uses the statistics of the rows in the [B] `mask`, or the running ones if it is None."""
+        shape = x.shape[-1:]
+        scale = self.param("scale", _SHAPE_ONLY, shape)
+        bias = self.param("bias", _SHAPE_ONLY, shape)
+        running_mean = self.variable("stats", "mean", jnp.zeros, shape)
+        running_variance = self.variable("stats", "variance", jnp.ones, shape)
+        exact = x.astype(jnp.float32)
+        if mask is None:
+            mean, variance = running_mean.value, running_variance.value
+        else:
+            count = mask.sum() * x.shape[1] * x.shape[2]
+            weights = (mask / jnp.maximum(count, 1))[:, None]
+            mean = (weights * exact.sum(axis=(1, 2))).sum(axis=0)
+            variance = jnp.maximum((weights * (exact**2).sum(axis=(1, 2))).sum(axis=0) - mean**2, 0)
+            unbiased = variance * count / jnp.maximum(count - 1, 1)
+            running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
+            running_variance.value += (1 - self.momentum) * (unbiased - running_variance.value)
+        return ((exact - mean) * (scale * jax.lax.rsqrt(variance + self.epsilon)) + bias).astype(x.dtype)
