@@ -1,0 +1,1 @@
+"""Metrics from confusion counts, and their presentation. Accuracies are percentages."""

@@ -1,0 +1,114 @@
+"""Checkpoints: Orbax folders, written in the background by one host, and verified when read."""
+
+import logging
+import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import jax
+import msgspec
+import numpy as np
+from etils import epath
+
+from jcil import storage
+from jcil.engine.phase import Tree
+from jcil.errors import UserError
+
+FORMAT = 1
+_KEPT = 2
+_log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    """Numbered checkpoints, of which the newest two are kept, and named ones, which all are.
+
+    Each is `{"state": a tree of NumPy arrays, "notes": JSON}`.
+    """
+
+    def __init__(self, folder: epath.Path) -> None:
+        self.folder = folder
+        self._writer = ThreadPoolExecutor(max_workers=1)
+        self._writing: Future | None = None
+        self._damaged: set[int] = set()
+
+    def save(self, state: Tree, notes: Any, name: str | None = None) -> None:
+        """Returns as soon as the save before is over. The arrays must not change afterwards."""
+        self.wait()
+        self._writing = self._writer.submit(self._write, state, msgspec.json.encode(notes), name)
+
+    def wait(self) -> None:
+        writing, self._writing = self._writing, None
+        try:
+            if writing:
+                writing.result()
+        except Exception as error:  # TensorStore reports a full disk as a ValueError.
+            reason = "no space is left" if "No space left" in str(error) else str(error).splitlines()[0][:200]
+            raise UserError(
+                f"Cannot write a checkpoint to {self.folder}: {reason}.\n"
+                "The one before is whole. Make room, then run the same command to continue."
+            ) from error
+
+    def latest(self) -> Tree | None:
+        """The newest checkpoint that is whole."""
+        for number in reversed(self._numbers()):
+            if checkpoint := self.load(str(number)):
+                return checkpoint
+            self._damaged.add(number)
+            _log.warning(
+                "Checkpoint %s is damaged: going back to the point before it.", self.folder / str(number)
+            )
+        return None
+
+    def load(self, name: str) -> Tree | None:
+        """None if that checkpoint is missing or damaged."""
+        try:
+            orbax, context = _orbax()
+            with context:
+                saved = orbax.load(self.folder / name)
+            state, text = saved["state"], saved["notes"].tobytes()
+            if _checksum(state, text) != saved["checksum"]:
+                return None
+        except Exception:  # Which error damage causes depends on the file that it hit.
+            return None
+        storage.check_format(self.folder / name, {"format": int(saved["format"])}, FORMAT)
+        return {"state": state, "notes": msgspec.json.decode(text)}
+
+    def _write(self, state: Tree, notes: bytes, name: str | None) -> None:
+        numbers = self._numbers()
+        path = self.folder / (name or str(max(numbers, default=0) + 1))
+        saved = {
+            "format": np.array(FORMAT),
+            "state": state,
+            "notes": np.frombuffer(notes, np.uint8),
+            "checksum": np.array(_checksum(state, notes), np.uint32),
+        }
+        orbax, context = _orbax()
+        with context:
+            orbax.save(path, saved, overwrite=True)
+        if name is None:
+            kept = [number for number in numbers if number not in self._damaged][1 - _KEPT :]
+            for number in set(numbers) - set(kept):
+                (self.folder / str(number)).rmtree()
+            for unfinished in self.folder.glob("*.orbax-checkpoint-tmp*"):
+                unfinished.rmtree()
+
+    def _numbers(self) -> list[int]:
+        names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
+        return sorted(int(name) for name in names if name.isdecimal())
+
+
+def _orbax() -> tuple[Any, Any]:
+    # Imported here, mostly in the background, since it takes most of a second.
+    from orbax.checkpoint import v1
+
+    context = v1.Context()
+    if jax.process_count() > 1:
+        context.multiprocessing.active_processes = {0}
+    return v1, context
+
+
+def _checksum(state: Tree, notes: bytes) -> int:
+    checksum = zlib.crc32(notes)
+    for leaf in jax.tree.leaves(state):
+        checksum = zlib.crc32(np.ascontiguousarray(leaf).data, checksum)
+    return checksum

@@ -1,0 +1,84 @@
+"""One data-parallel mesh over every device of every host."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import numpy as np
+import platformdirs
+import psutil
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from jcil.engine import hosts
+
+# Shares of free memory. The rest is for activations, and on a CPU for the device's copy of the images.
+_HOST_SHARE, _DEVICE_SHARE = 0.3, 0.5
+
+
+@functools.cache
+def mesh() -> Mesh:
+    # In order of process, so that each host owns one run of a batch's rows.
+    devices = sorted(jax.devices(), key=lambda device: device.process_index)
+    return Mesh(np.array(devices), ("data",), axis_types=(AxisType.Auto,))
+
+
+def replicated() -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec())
+
+
+def by_rows() -> NamedSharding:
+    return NamedSharding(mesh(), PartitionSpec("data"))
+
+
+def padded(rows: int) -> int:
+    """The nearest batch size from `rows` up that divides among the devices."""
+    return math.ceil(rows / jax.device_count()) * jax.device_count()
+
+
+def host_share(rows: np.ndarray) -> np.ndarray:
+    """This host's part of a padded batch."""
+    return np.split(rows, jax.process_count())[jax.process_index()]
+
+
+def replicate(tree: Any) -> Any:
+    """A copy on every device of a tree that every host holds. The copy may be donated."""
+    sharding = replicated()
+    return jax.tree.map(lambda leaf: jax.make_array_from_process_local_data(sharding, np.array(leaf)), tree)
+
+
+def shard(host_rows: Any) -> Any:
+    """A global batch from each host's share of it."""
+    return jax.make_array_from_process_local_data(by_rows(), host_rows)
+
+
+def to_host(tree: Any) -> Any:
+    """A NumPy copy of a replicated tree, which outlives the donation of the original."""
+    return jax.tree.map(np.array, jax.device_get(tree))
+
+
+def free_bytes() -> int:
+    """The default `data.memory_budget`. All hosts get the same answer, so that they take the same path."""
+    free = _HOST_SHARE * psutil.virtual_memory().available
+    stats = jax.local_devices()[0].memory_stats() or {}
+    if "bytes_limit" in stats:
+        free = min(free, _DEVICE_SHARE * (stats["bytes_limit"] - stats["bytes_in_use"]))
+    return int(hosts.from_all(np.array([free], np.float32)).min())
+
+
+def describe() -> list[str]:
+    return [device.device_kind for device in jax.devices()]
+
+
+def use_compilation_cache() -> None:
+    """Keeps compiled programs on disk, in the user's cache folder unless JAX was given another."""
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jcil") / "xla"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def compiler_options() -> dict[str, str]:
+    if jax.default_backend() != "cpu":
+        return {}
+    # XLA's newer CPU library wins at reductions, but its convolutions are slower than Eigen's.
+    return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}

@@ -1,0 +1,52 @@
+"""Running a network over any number of images, a batch at a time."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from jcil.data.examples import Examples
+from jcil.data.view import View
+from jcil.engine import devices
+from jcil.engine.feed import PADDING, batches_of, decoded_shares
+
+Function = Callable[[Any, jax.Array], jax.Array]
+
+
+def batch_size(view: View) -> int:
+    """One size for all inputs, so that each function compiles once. A CPU likes what fits in its cache."""
+    pixels = 2**16 if jax.default_backend() == "cpu" else 2**23
+    return devices.padded(int(np.clip(pixels // view.size**2, 2, 256 if pixels < 2**20 else 1024)))
+
+
+def map_images(function: Function, weights: Any, examples: Examples, view: View) -> Iterator[np.ndarray]:
+    """`function(weights, images)` for successive batches of the examples' uint8 pixels."""
+    batches = batches_of(np.arange(len(examples)), batch_size(view))
+    shares = (share.images for share in decoded_shares(examples, view, batches))
+    return _map(function, weights, zip(shares, (batches != PADDING).sum(axis=1), strict=True))
+
+
+def map_rows(
+    function: Function, weights: Any, chunks: Iterable[np.ndarray], size: int
+) -> Iterator[np.ndarray]:
+    """`function(weights, chunk)` for chunks of at most `size` rows that every host holds."""
+    padded = ((np.pad(chunk, [(0, size - len(chunk)), (0, 0)]), len(chunk)) for chunk in chunks)
+    return _map(function, weights, ((devices.host_share(chunk), count) for chunk, count in padded))
+
+
+def _map(function: Function, weights: Any, shares: Iterable[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:
+    weights, pending = devices.replicate(weights), []
+    for share, count in shares:
+        # The device works on this batch while the caller takes the one before.
+        pending.append((_compiled(function)(weights, devices.shard(share)), count))
+        if len(pending) > 1:
+            output, count = pending.pop(0)
+            yield np.asarray(output)[:count]
+    yield from (np.asarray(output)[:count] for output, count in pending)
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled(function: Function) -> Function:
+    return jax.jit(function, out_shardings=devices.replicated(), compiler_options=devices.compiler_options())

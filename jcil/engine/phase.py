@@ -1,0 +1,99 @@
+"""What a method hands to the engine: a state, and phases that say how to train it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import optax
+from flax import struct
+
+from jcil.data.examples import Examples
+from jcil.data.sampling import Sampler
+
+Tree = dict[str, Any]
+
+
+class State(struct.PyTreeNode):
+    """All that a learner knows, as dictionaries of arrays: NumPy's between phases, JAX's within a loss.
+
+    Attributes:
+        params: the weights, in top-level groups that a phase trains or leaves frozen.
+        stats: running batch-norm statistics.
+        extras: whatever else the method keeps: prototypes, the past model, counts.
+        optimizers: the optimiser's state, by the name of its phase. Not visible to a loss.
+        memory: images kept for replay. Not visible to a loss, other than through its batches.
+    """
+
+    params: Tree = field(default_factory=dict)
+    stats: Tree = field(default_factory=dict)
+    extras: Tree = field(default_factory=dict)
+    optimizers: Tree = field(default_factory=dict)
+    memory: Examples | None = struct.field(pytree_node=False, default=None)
+
+    def updated(self, **trees: Tree) -> "State":
+        """A state with the given entries added or replaced: `state.updated(stats={"backbone": new})`."""
+        return self.replace(**{name: {**getattr(self, name), **tree} for name, tree in trees.items()})
+
+    def to_tree(self) -> Tree:
+        tree = {
+            "params": self.params,
+            "stats": self.stats,
+            "extras": self.extras,
+            "optimizers": self.optimizers,
+        }
+        return {**tree, "memory": self.memory.columns() if self.memory else {}}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> "State":
+        return cls(**{**tree, "memory": Examples(**tree["memory"]) if tree["memory"] else None})
+
+    def for_device(self) -> "State":
+        return self.replace(optimizers={}, memory=None)
+
+
+class Batch(NamedTuple):
+    """Rows of `Examples` on the device, not yet augmented. Padding comes last.
+
+    Attributes:
+        is_current: True for images of this task, False for those from the memory.
+        mask: False on padding.
+    """
+
+    images: jax.Array
+    labels: jax.Array
+    domains: jax.Array
+    aspects: jax.Array
+    is_current: jax.Array
+    mask: jax.Array
+
+
+# The loss, the state with whatever the forward pass updated, and named terms to log.
+LossOutput = tuple[jax.Array, State, dict[str, jax.Array]]
+Loss = Callable[[State, Batch, jax.Array], LossOutput]
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of training on the task's images followed by the memory's.
+
+    A step is compiled once for each `loss`, `optimizer` and set of shapes. So pass bound methods, which
+    are equal from task to task, and keep what changes between tasks in the state.
+
+    Attributes:
+        loss: the loss of each epoch, counted from 0.
+        optimizer: builds the optimiser for a learning rate. The rate is traced; it may not shape the state.
+        learning_rate: the rate after a number of epochs; within an epoch that number is fractional.
+        trains: the groups of `State.params` to differentiate and update.
+        keeps_optimizer: whether the optimiser's state carries over to the next task's phase of this name.
+    """
+
+    name: str
+    epochs: int
+    batch_size: int
+    sampler: Sampler
+    loss: Callable[[int], Loss]
+    optimizer: Callable[[Any], optax.GradientTransformation]
+    learning_rate: Callable[[float], float]
+    trains: tuple[str, ...]
+    keeps_optimizer: bool = False

@@ -1,0 +1,62 @@
+"""Keeping a second process out of a work directory, in a way that a killed one cannot leave behind."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import filelock
+from etils import epath
+
+from jcil import storage
+from jcil.errors import UserError
+
+_HEARTBEAT_SECONDS = 5.0
+
+
+@contextmanager
+def exclusive(folder: epath.Path) -> Iterator[None]:
+    path = folder / ".lock"
+    try:
+        with lease(path) if storage.is_remote(path) else filelock.FileLock(path, blocking=False):
+            yield
+    except filelock.Timeout as error:
+        if error.lock_file != str(path):
+            raise
+        raise UserError(f"Another process is using {folder}. Stop it, or choose another --workdir.") from None
+
+
+@contextmanager
+def lease(path: epath.Path, heartbeat: float = _HEARTBEAT_SECONDS) -> Iterator[None]:
+    """A lock for buckets, which have none: the holder keeps rewriting a file, and a silent one is dead."""
+
+    def read() -> str | None:
+        return path.read_text() if path.exists() else None
+
+    def renew() -> str:
+        path.write_text(token := uuid.uuid4().hex)
+        return token
+
+    def refuse_if_changed(token: str | None, seconds: float) -> None:
+        time.sleep(seconds)
+        if read() not in (token, None):
+            raise filelock.Timeout(str(path))
+
+    def beat() -> None:
+        while not released.wait(heartbeat):
+            with suppress(OSError):  # The next beat makes up for a failed one.
+                renew()
+
+    if found := read():
+        refuse_if_changed(found, 4 * heartbeat)
+    refuse_if_changed(renew(), heartbeat / 2)  # Of two that start together, the later writer wins.
+    released = threading.Event()
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heart.join()
+        path.unlink(missing_ok=True)

@@ -1,0 +1,88 @@
+"""A run's folder, and the rules that keep one run from overwriting another."""
+
+import os
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+import msgspec
+
+from jcil import model_folder, storage
+from jcil.config import flatten
+from jcil.engine.checkpoints import Checkpoints
+from jcil.engine.phase import Tree
+from jcil.errors import UserError
+from jcil.experiment.lock import exclusive
+from jcil.experiment.record import RESULTS_FORMAT
+from jcil.learner import Learner
+
+CONFIG_FORMAT = 1
+FIRST_TASK = "task0"
+
+# These say where and how to run, not what to compute. The data itself is compared by its fingerprints.
+_FREE_KEYS = ("data.dir", "data.source", "data.memory_budget", "train.checkpoint_seconds")
+
+
+class Workdir:
+    """Only the primary host touches the folder."""
+
+    def __init__(self, path: str | os.PathLike) -> None:
+        self.path = storage.locate(path)
+        self.checkpoints = Checkpoints(self.path / "checkpoints")
+        self.model = self.path / "model"
+
+    def claim(self, learner: Learner, cleanup: ExitStack) -> None:
+        """Takes the folder for this process and this config, until `cleanup` is closed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        cleanup.enter_context(exclusive(self.path))
+        cleanup.callback(self.checkpoints.wait)
+        has_config = (self.path / "config.json").exists()
+        differences = self._differences(learner, _FREE_KEYS) if has_config else ["config.json is missing"]
+        # A run that failed before it saved anything has left nothing to protect.
+        if not any((self.path / name).exists() for name in ("checkpoints", "results.json", "model")):
+            storage.write_json(
+                self.path / "config.json", {"format": CONFIG_FORMAT, **learner.config.to_dict()}
+            )
+        elif differences:
+            raise UserError(
+                f"{self.path} holds another run: {'; '.join(differences)}.\nChoose another --workdir."
+            )
+
+    def results(self) -> dict[str, Any] | None:
+        path = self.path / "results.json"
+        return storage.read_json(path, RESULTS_FORMAT) if path.exists() else None
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        storage.write_json(self.path / "results.json", results)
+
+    def has_model(self) -> bool:
+        return (self.model / model_folder.MANIFEST).exists()
+
+    def first_task(self, learner: Learner) -> Tree:
+        """This run's checkpoint of task 0, if the learner's config would have trained the same."""
+        checkpoint = self.checkpoints.load(FIRST_TASK)
+        if checkpoint is None:
+            raise UserError(
+                f"--init-from: {self.path} holds no trained task 0. Give the work directory of a run."
+            )
+        later = [f"method.{option}" for option in learner.method.later_options]
+        # What the scenario made of task 0 is in its fingerprint.
+        scenario = [f"scenario.{key}" for key in learner.config.scenario]
+        if differences := self._differences(learner, [*_FREE_KEYS, *later, *scenario, "train.epochs"]):
+            raise UserError(
+                f"--init-from: task 0 of {self.path} was trained otherwise: {'; '.join(differences)}.\n"
+                "Use the same settings, or leave --init-from out."
+            )
+        return checkpoint
+
+    def _differences(self, learner: Learner, ignored: Iterable[str]) -> list[str]:
+        there = flatten(storage.read_json(self.path / "config.json", CONFIG_FORMAT))
+        here = flatten(msgspec.json.decode(msgspec.json.encode(learner.config.to_dict())))
+        keys = (
+            here.keys() - set(ignored) if there.get("method.name") == here["method.name"] else ["method.name"]
+        )
+        return [
+            f"{key} is {there.get(key)} there, {here[key]} here"
+            for key in sorted(keys)
+            if there.get(key) != here[key]
+        ]

@@ -1,0 +1,145 @@
+"""FACT: Forward Compatible Few-Shot Class-Incremental Learning (Zhou et al., CVPR 2022).
+
+Task 0 trains the network with virtual prototypes that hold space for future classes. After that nothing
+trains, and a class is the mean of its features. docs/methods.md explains the options.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from jcil import losses
+from jcil.data.sampling import shuffled
+from jcil.engine.phase import Batch, LossOutput, Phase, State
+from jcil.methods.base import Method, Task
+from jcil.methods.schedules import cosine_decay, step_decay
+from jcil.models.backbone import split
+from jcil.models.growth import pad_rows
+from jcil.models.heads import cosine, orthogonal, virtual_prototype_inference
+from jcil.options import Count, Fraction, NonNegative, Positive
+
+_OWNERS_PER_VIRTUAL_CLASS = 3
+
+
+@dataclass(frozen=True)
+class Fact(Method):
+    capacity: Count | None = None
+    learning_rate: Positive = 0.1
+    milestones: tuple[Fraction, ...] = ()
+    milestone_decay: Positive = 0.25
+    weight_decay: NonNegative = 5e-4
+    scale: Positive = 16.0
+    gamma: NonNegative = 0.001
+    alpha: Positive = 0.5
+    virtual_start: Fraction = 0.0
+    eta: Fraction = 0.1
+    top_k: Count = 40
+
+    later_options = ("eta", "top_k")
+
+    def begin_task(self, state: State, task: Task) -> State:
+        if task.index:
+            return state
+        rng, known = self.rng(task, "classifier"), task.num_classes
+        total = self.capacity if self.capacity and self.capacity > known else 2 * known
+        weights = orthogonal(rng, total, self.backbone.width)
+        owners = rng.random((known, total)).argsort(axis=0) < _OWNERS_PER_VIRTUAL_CLASS
+        return self.initial_backbone().updated(
+            params={"classifier": weights},
+            extras={
+                # The clean images aim at a copy of the virtual prototypes that never trains.
+                "fixed_virtual": weights[known:],
+                "allowed": owners & (np.arange(total) >= known),
+                "prototypes": np.zeros_like(weights),
+                "counts": np.zeros(total, np.int32),
+            },
+        )
+
+    def phases(self, state: State, task: Task) -> list[Phase]:
+        if task.index:
+            return []
+        epochs = self.epochs(task)
+        start = round(self.virtual_start * epochs) if self.gamma else epochs
+        phase = Phase(
+            "train",
+            epochs,
+            self.setup.train.batch_size,
+            shuffled(len(task.examples)),
+            loss=lambda epoch: self.full_loss if epoch >= start else self.base_loss,
+            optimizer=self.optimizer,
+            learning_rate=lambda epoch: self.learning_rate * self._decay(int(epoch) / epochs),
+            trains=("backbone", "classifier"),
+        )
+        return [phase]
+
+    def _decay(self, done: float) -> float:
+        return (
+            step_decay(done, self.milestones, self.milestone_decay) if self.milestones else cosine_decay(done)
+        )
+
+    def optimizer(self, rate: float) -> optax.GradientTransformation:
+        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9, nesterov=True))
+
+    def base_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
+        return self._loss(state, batch, key, virtual=False)
+
+    def full_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
+        return self._loss(state, batch, key, virtual=True)
+
+    def _loss(self, state: State, batch: Batch, key: jax.Array, virtual: bool) -> LossOutput:
+        augment_key, mix_key = jax.random.split(key)
+        lower, upper = split(state.params["backbone"])
+        weights, allowed = state.params["classifier"], state.extras["allowed"]
+        labels, mask, known = batch.labels, batch.mask, len(allowed)
+
+        hidden, stats = self.backbone.train(
+            lower, state.stats["backbone"], self.augment(augment_key, batch), mask
+        )
+        features, stats = self.backbone.train(upper, stats, hidden, mask)
+        logits = self.scale * cosine(
+            features, jnp.concatenate([weights[:known], state.extras["fixed_virtual"]])
+        )
+        loss = losses.cross_entropy_loss(logits[:, :known], labels, mask)
+        terms = {"classification": loss}
+        if virtual:
+            share, partner = draw_mixup(mix_key, mask, self.alpha)
+            mixed, stats = self.backbone.train(
+                upper, stats, share * hidden + (1 - share) * hidden[partner], mask
+            )
+            terms["virtual"] = losses.virtual_class_loss(logits, labels, known, allowed, mask)
+            terms["mixed_virtual"], terms["mixed_known"] = losses.mixup_virtual_terms(
+                self.scale * cosine(mixed, weights), known, mask & (labels != labels[partner])
+            )
+            loss += self.gamma * (terms["virtual"] + terms["mixed_virtual"] + terms["mixed_known"])
+        return loss, state.updated(stats={"backbone": stats}), terms
+
+    def end_task(self, state: State, task: Task) -> State:
+        prototypes, before = (
+            pad_rows(state.extras[name], task.num_classes) for name in ("prototypes", "counts")
+        )
+        sums = pad_rows(self.class_sums(self.embed(state, task.examples), task), len(before))
+        counts = before + np.bincount(task.examples.labels, minlength=len(before))
+        means = (before[:, None] * prototypes.astype(float) + sums) / np.maximum(counts, 1)[:, None]
+        return state.updated(
+            extras={"prototypes": means.astype(np.float32), "counts": counts.astype(np.int32)}
+        )
+
+    def scores(self, state: State, features: jax.Array) -> jax.Array:
+        known, seen = len(state.extras["allowed"]), state.extras["counts"] > 0
+        # Until a later class arrives, the rule is plain nearest mean.
+        eta = self.eta * seen[known:].any()
+        prototypes, virtual = state.extras["prototypes"], state.params["classifier"][known:]
+        return jnp.log(
+            virtual_prototype_inference(features, prototypes, virtual, self.scale, eta, self.top_k, seen)
+        )
+
+
+def draw_mixup(key: jax.Array, mask: jax.Array, alpha: float) -> tuple[jax.Array, jax.Array]:
+    """One Beta(α, α) share for the batch, and a partner for each row: a permutation of the valid rows."""
+    draws = jax.random.uniform(key, (2 + len(mask),))
+    # A closed form through Student's t; `jax.random.beta` loops, which makes a GPU wait for the host.
+    t = jnp.sqrt(jnp.expm1(-jnp.log1p(-draws[0]) / alpha)) * jnp.cos(2 * jnp.pi * draws[1])
+    return (1 + jnp.sin(jnp.arctan(t))) / 2, jnp.argsort(jnp.where(mask, draws[2:], 2))
