@@ -9,7 +9,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 
-from jcil.models.layers import BatchNorm, BiasedConv, Conv, Dense
+from jcil.models.layers import BatchNorm, BiasedConv, Conv, Dense, max_pool
 
 Stages = dict[str, nn.Module]
 
@@ -22,7 +22,7 @@ class Stem(nn.Module):
     def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
         size, stride = (7, 2) if self.downsample else (3, 1)
         x = nn.relu(BatchNorm(name="norm")(Conv(self.width, size, stride, name="conv")(x), mask))
-        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))) if self.downsample else x
+        return max_pool(x, 3, padding=1) if self.downsample else x
 
 
 class ResidualBlock(nn.Module):
@@ -60,7 +60,7 @@ class PooledConvStage(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
-        return nn.max_pool(nn.relu(BiasedConv(self.width, 5, name="conv")(x)), (2, 2), (2, 2))
+        return nn.relu(max_pool(BiasedConv(self.width, 5, name="conv")(x), 2))
 
 
 class DenseStage(nn.Module):

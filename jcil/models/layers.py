@@ -95,3 +95,17 @@ class BatchNorm(nn.Module):
             running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
             running_variance.value += (1 - self.momentum) * (unbiased - running_variance.value)
         return ((exact - mean) * (scale * jax.lax.rsqrt(variance + self.epsilon)) + bias).astype(x.dtype)
+
+
+def max_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
+    """The maximum of each window at stride 2. On a tie the first pixel gets the gradient."""
+    if jax.default_backend() != "cpu":
+        return nn.max_pool(x, (size, size), (2, 2), [(padding, padding)] * 2)
+    # On a CPU, the gradient of `max_pool` costs more than a small network's convolutions.
+    x = jnp.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)], constant_values=-jnp.inf)
+    for axis in (2, 1):
+        length = x.shape[axis] - size + 1
+        x, *others = (jax.lax.slice_in_dim(x, i, max(i + length, i), 2, axis) for i in range(size))
+        for other in others:
+            x = jnp.where(other > x, other, x)
+    return x
