@@ -63,7 +63,11 @@ def build_method(config: ConfigDict) -> Method:
     """The method that a config from `load_config` describes."""
     shared = config.to_dict()
     options = shared.pop("method")
-    return METHODS[options.pop("name")](msgspec.convert(shared, Setup), **options)
+    try:
+        setup = msgspec.convert(shared, Setup)
+    except msgspec.ValidationError as error:  # It wraps what the options' own checks raise.
+        raise UserError(str(error.__cause__ or error)) from None
+    return METHODS[options.pop("name")](setup, **options)
 
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -133,7 +137,15 @@ def _convert(key: str, readings: list[Any], kind: Any) -> Any:
             # The reading nearest to what was typed explains best.
             if reading is readings[0] or isinstance(reading, int | float):
                 problem = error
-    raise UserError(f"{key} cannot be {readings[0]!r}. {problem}.")
+    choices = _choices(kind)
+    advice = f" Choices: {', '.join(map(str, choices))}." if choices else ""
+    raise UserError(f"{key} cannot be {readings[0]!r}. {problem}.{advice}")
+
+
+def _choices(kind: Any) -> list[Any]:
+    if typing.get_origin(kind) is typing.Literal:
+        return list(typing.get_args(kind))
+    return [choice for part in typing.get_args(kind) for choice in _choices(part)]
 
 
 def _plain(value: Any) -> Any:

@@ -2,11 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import jax
-import msgspec
 import numpy as np
 from PIL import Image
 
@@ -20,17 +17,9 @@ from jcil.engine.phase import State
 from jcil.engine.progress import Progress
 from jcil.errors import UserError
 from jcil.methods.base import Task
+from jcil.model_folder import Label, LearnedTask
 
-Label = str | int
 Images = np.ndarray | Iterable[np.ndarray | Image.Image | str | os.PathLike]
-
-
-@dataclass(frozen=True)
-class LearnedTask:
-    """What a task brought: its new classes, and how many images in all."""
-
-    new_classes: tuple[Label, ...]
-    images: int
 
 
 class Learner:
@@ -140,15 +129,14 @@ class Learner:
     def save(self, path: str | os.PathLike) -> None:
         """Writes a self-contained folder. A model already there is replaced whole, or not at all."""
         self._require_learning()
-        model_folder.write(path, {"tasks": self.tasks, "config": self.config.to_dict()}, self.state)
+        model_folder.write(path, self.config.to_dict(), self.tasks, self.state)
 
     @classmethod
     def load(cls, path: str | os.PathLike, *, verbose: bool = True) -> "Learner":
         """Opens a folder that `save` wrote, such as a run's `model/`, to predict or to learn more."""
         manifest, state = model_folder.read(path)
-        # As a dictionary: a string here would name a config file, and run it.
-        learner = cls(msgspec.convert(manifest["config"], dict[str, Any]), verbose=verbose)
-        learner.state, learner.tasks = state, msgspec.convert(manifest["tasks"], list[LearnedTask])
+        learner = cls(manifest.config, verbose=verbose)
+        learner.state, learner.tasks = state, manifest.tasks
         return learner
 
     def _require_learning(self) -> None:

@@ -37,14 +37,14 @@ def write_json(path: epath.Path, content: Any) -> None:
     write_atomically(path, msgspec.json.format(msgspec.json.encode(content)) + b"\n")
 
 
-def read_json(path: epath.Path, newest_format: int) -> dict[str, Any]:
+def read_json(path: epath.Path, newest_format: int, kind: Any = dict) -> Any:
     """A JSON file of jcil's own, all of which state their format."""
     try:
         content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        check_format(path, content, newest_format)
+        return msgspec.convert(content, kind)
     except msgspec.MsgspecError as error:
         raise UserError(f"{path} is damaged, or jcil did not write it: {error}.") from error
-    check_format(path, content, newest_format)
-    return content
 
 
 def check_format(path: epath.Path, content: dict[str, Any], newest_format: int) -> None:

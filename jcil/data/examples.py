@@ -15,7 +15,7 @@ COLUMNS = ("images", "labels", "domains", "aspects", "angles")
 _FILES_HASHED = 256
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Examples:
     """Columns of equal length.
 

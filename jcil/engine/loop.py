@@ -16,7 +16,7 @@ from jcil.engine import devices
 from jcil.engine.feed import Feed, batches_of
 from jcil.engine.phase import Loss, Phase, State
 from jcil.engine.progress import Meter, Progress
-from jcil.engine.step import Terms, make_step, trained_params
+from jcil.engine.step import Terms, initial_optimizer_state, make_step, trained_params
 from jcil.errors import DivergenceError
 
 
@@ -96,12 +96,9 @@ class PhaseRun:
             yield batches_of(self._rows(epoch), self.batch_size)[done if epoch == first else 0 :]
 
     def _optimizer_state(self, state: State) -> Any:
-        init, params = self.phase.optimizer(1.0).init, trained_params(state, self.phase.trains)
-        if self.phase.name in state.optimizers:
-            return serialization.from_state_dict(
-                jax.eval_shape(init, params), state.optimizers[self.phase.name]
-            )
-        return jax.jit(init)(params)
+        fresh = initial_optimizer_state(self.phase.optimizer, trained_params(state, self.phase.trains))
+        kept = state.optimizers.get(self.phase.name)
+        return fresh if kept is None else serialization.from_state_dict(fresh, kept)
 
     def _read_terms(self, meter: Meter, leaving: int = 0) -> None:
         while len(self._unread) > leaving:

@@ -33,17 +33,17 @@ def make_step(
     def step(
         state: State, optimizer_state: Any, batch: Batch, key: jax.Array, number: jax.Array, rate: jax.Array
     ) -> tuple[State, Any, Terms]:
-        def objective(trained: Tree) -> tuple[jax.Array, tuple[State, dict[str, jax.Array]]]:
+        def objective(trained: Tree) -> tuple[jax.Array, tuple]:
             value, new_state, terms = loss(
                 state.updated(params=trained), batch, jax.random.fold_in(key, number)
             )
-            return value, (new_state, {"loss": value, **terms})
+            return value, (new_state, value, terms)
 
         trained = trained_params(state, trains)
-        gradients, (new_state, terms) = jax.grad(objective, has_aux=True)(trained)
+        gradients, (new_state, value, terms) = jax.grad(objective, has_aux=True)(trained)
         updates, optimizer_state = optimizer(rate).update(gradients, optimizer_state, trained)
         new_state = new_state.updated(params=optax.apply_updates(trained, updates))
-        return new_state, optimizer_state, Terms(jnp.stack(list(terms.values())), tuple(terms))
+        return new_state, optimizer_state, Terms(jnp.stack([value, *terms.values()]), ("loss", *terms))
 
     return jax.jit(
         step, donate_argnums=(0, 1), out_shardings=replicated, compiler_options=devices.compiler_options()
@@ -52,3 +52,8 @@ def make_step(
 
 def trained_params(state: State, trains: tuple[str, ...]) -> Tree:
     return {group: state.params[group] for group in trains}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def initial_optimizer_state(optimizer: Callable[[Any], optax.GradientTransformation], params: Tree) -> Any:
+    return optimizer(1.0).init(params)

@@ -20,7 +20,8 @@ from jcil.experiment.examiner import Examiner
 from jcil.experiment.record import Record
 from jcil.experiment.recorder import Recorder
 from jcil.experiment.workdir import Workdir
-from jcil.learner import LearnedTask, Learner
+from jcil.learner import Learner
+from jcil.model_folder import LearnedTask
 
 
 def run_experiment(

@@ -9,6 +9,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 
+from jcil.errors import UserError
 from jcil.models.layers import BatchNorm, BiasedConv, Conv, Dense, max_pool
 
 Stages = dict[str, nn.Module]
@@ -60,6 +61,8 @@ class PooledConvStage(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
+        if x.shape[1] < 6:
+            raise UserError("data.image_size is too small for mnist_convnet. Raise it to 16 or more.")
         return nn.relu(max_pool(BiasedConv(self.width, 5, name="conv")(x), 2))
 
 

@@ -89,9 +89,6 @@ class Backbone:
         x, params, stats = jnp.zeros((1, *self.image_shape)), {}, {}
         for name, stage in self.stages.items():
             x, variables = stage.init_with_output(jax.random.key(0), x, None)
-            if not x.size:
-                side = self.image_shape[0]
-                raise UserError(f"data.image_size={side} is too small for {self.options.backbone}. Raise it.")
             params[name], stats[name] = variables["params"], variables.get("stats", {})
         return params, stats
 

@@ -105,7 +105,7 @@ def max_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
     x = jnp.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)], constant_values=-jnp.inf)
     for axis in (2, 1):
         length = x.shape[axis] - size + 1
-        x, *others = (jax.lax.slice_in_dim(x, i, max(i + length, i), 2, axis) for i in range(size))
+        x, *others = (jax.lax.slice_in_dim(x, i, i + length, 2, axis) for i in range(size))
         for other in others:
             x = jnp.where(other > x, other, x)
     return x

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jcil.data.augment import colour, geometry
 from jcil.data.augment.auto_augment import POLICY_DRAWS, auto_augment
 from jcil.data.augment.draws import between
+from jcil.errors import UserError
 from jcil.options import Fraction, NonNegative, Positive
 
 # Every stage keeps its draws even when it is off, so that switching it does not disturb the others.
@@ -56,6 +57,10 @@ class Augmentation:
     grey: Fraction = 0.0
     blur: Fraction = 0.0
     cutout: Fraction = 0.0
+
+    def __post_init__(self) -> None:
+        if self.area[0] > self.area[1]:
+            raise UserError(f"augment.area must go from small to large, not {self.area}.")
 
     def __call__(
         self, key: jax.Array, images: jax.Array, size: int, aspects: jax.Array | None = None

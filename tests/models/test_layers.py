@@ -1,0 +1,60 @@
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+from jcil.models.convolution import convolve, plain_convolution
+from jcil.models.layers import BatchNorm, max_pool
+
+
+def assert_same_values_and_gradients(function, plain, *inputs):
+    def outputs(f):
+        y, backward = jax.vjp(f, *inputs)
+        return y, *backward(np.random.default_rng(1).normal(size=y.shape).astype("f"))
+
+    for got, wanted in zip(*(jax.jit(outputs, static_argnums=0)(f) for f in (function, plain)), strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize(
+    ("batch", "side", "size", "stride", "padding"),
+    [
+        (24, 32, 3, 1, 1),
+        (7, 9, 3, 2, 1),
+        (4, 8, 1, 2, 0),
+        (3, 21, 7, 2, 3),
+        (6, 12, 5, 1, 0),
+        (5, 2, 3, 1, 1),
+        (5, 2, 3, 2, 1),
+    ],
+)
+def test_the_cpu_convolution_is_the_plain_one(batch, side, size, stride, padding):
+    rng = np.random.default_rng(0)
+    assert_same_values_and_gradients(
+        lambda x, kernel: convolve(x, kernel, stride, padding),
+        lambda x, kernel: plain_convolution(x, kernel, stride, padding),
+        rng.standard_normal((batch, side, side, 3), "f"),
+        rng.standard_normal((size, size, 3, 5), "f"),
+    )
+
+
+@pytest.mark.parametrize(("side", "size", "padding"), [(8, 2, 0), (9, 2, 0), (8, 3, 1), (11, 3, 1)])
+def test_the_cpu_max_pool_is_the_plain_one_ties_included(side, size, padding):
+    assert_same_values_and_gradients(
+        lambda x: max_pool(x, size, padding),
+        lambda x: nn.max_pool(x, (size, size), (2, 2), [(padding, padding)] * 2),
+        np.random.default_rng(0).integers(-3, 1, (2, side, side, 3)).astype("f"),
+    )
+
+
+def test_batch_norm_ignores_padding_and_keeps_the_unbiased_variance():
+    x, mask = np.array([1.0, 3, 500]).reshape(3, 1, 1, 1), np.array([True, True, False])
+    variables = {
+        "params": {"scale": np.ones(1), "bias": np.zeros(1)},
+        "stats": {"mean": np.zeros(1), "variance": np.ones(1)},
+    }
+    y, updated = BatchNorm().apply(variables, x, mask, mutable=["stats"])
+    np.testing.assert_allclose(y.ravel()[:2], [-1, 1], atol=1e-4)
+    np.testing.assert_allclose(
+        [updated["stats"]["mean"], updated["stats"]["variance"]], [[0.2], [0.9 + 0.1 * 2]]
+    )

@@ -1,0 +1,89 @@
+"""Every shipped config, on a small tree in its data set's real layout."""
+
+import jax
+import numpy as np
+import pytest
+
+from jcil.config import build_method, load_config, shipped_configs
+from jcil.data.examples import Examples
+from jcil.data.readers import read_source
+from jcil.engine import devices
+from jcil.engine.phase import Batch, State
+from jcil.engine.step import make_step, trained_params
+from jcil.methods.base import Method, Task
+from tests import layouts
+
+TASK_SIZES = {
+    "fact_cifar100": [60] + [5] * 8,
+    "fact_mini_imagenet": [60] + [5] * 8,
+    "fact_cub": [100] + [10] * 10,
+    "fact_imagenet100": [60] + [5] * 8,
+    "fact_imagenet1000": [600] + [50] * 8,
+    "lo2ln_cch5000": [4, 1, 1, 1, 1],
+    "lo2ln_ham10000": [3, 1, 1, 1, 1],
+    "lo2ln_eyepacs": [3, 1, 1],
+    "co2l_cifar10": [2] * 5,
+    "co2l_tiny_imagenet": [20] * 10,
+    "co2l_rmnist": [10] * 20,
+}
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_the_scenario_is_the_papers(name, tmp_path):
+    setup = build_method(load_config(name)).setup
+    source, sizes = setup.data.source, TASK_SIZES.get(name, [6, 2, 2])
+    options = {"processed": True} if source == "eyepacs" else {}
+    layouts.WRITERS[source](
+        tmp_path, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options
+    )
+    lessons = setup.scenario.lessons(read_source(source, tmp_path, setup.seed), setup.seed)
+    assert [len(lesson.classes) for lesson in lessons] == sizes
+    assert lessons[-1].test.decode(setup.data.evaluation_view).images.shape[1] == setup.data.image_size
+
+
+def abstract_steps(name, monkeypatch, sharding=None):
+    """Each step that a config trains with in tasks 0 and 1, and its arguments, at full size."""
+
+    def no_features(method, state, examples):
+        images = jax.ShapeDtypeStruct((len(examples), *method.setup.data.evaluation_view.shape), np.uint8)
+        yield np.ones(jax.eval_shape(method.features, state, images).shape, np.float32)
+
+    monkeypatch.setattr(Method, "embed", no_features)
+    method, state = build_method(load_config(name, {"model.weights": None})), State()
+    shape = method.setup.data.training_view.shape
+    for index in range(2):
+        task = Task(
+            index,
+            Examples.of(np.zeros((2, *shape), np.uint8), [2 * index, 2 * index + 1]),
+            2 * index,
+            2 * index + 2,
+        )
+        state = method.begin_task(state, task)
+        for phase in method.phases(state, task):
+            rows = phase.batch_size
+            columns = [
+                ((rows, *shape), "uint8"),
+                *(((rows,), dtype) for dtype in ("int32", "int32", "float32", "bool", "bool")),
+            ]
+            batch = Batch(*(jax.ShapeDtypeStruct(*column) for column in columns))
+            optimizer = jax.eval_shape(phase.optimizer(1.0).init, trained_params(state, phase.trains))
+            for loss in {phase.loss(0), phase.loss(phase.epochs - 1)}:
+                step = make_step(loss, phase.optimizer, phase.trains, sharding or devices.replicated())
+                yield (
+                    step,
+                    (state.for_device(), optimizer, batch, jax.random.key(0), np.int32(0), np.float32(0.1)),
+                )
+        state = method.end_task(state, task)
+
+
+@pytest.mark.parametrize("name", shipped_configs())
+def test_every_step_returns_the_state_that_it_was_given(name, monkeypatch):
+    steps = list(abstract_steps(name, monkeypatch))
+    assert steps
+    for step, arguments in steps:
+        *states, terms = jax.eval_shape(step, *arguments)
+        before, after = (
+            jax.tree.map(lambda x: (x.shape, x.dtype), list(tree)) for tree in (arguments[:2], states)
+        )
+        assert before == after
+        assert terms.names[0] == "loss"

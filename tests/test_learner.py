@@ -1,0 +1,136 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from jcil import DivergenceError, Learner, UserError
+from tests.support import METHODS, assert_identical, pictures, tiny_config
+
+NAMES = np.array(["zebra", "ant", "007", "=cow", "émeu"])
+
+
+def named(classes, **keywords):
+    images, labels = pictures(classes, **keywords)
+    return images, NAMES[labels]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    learner = Learner(tiny_config("fact"))
+    learner.learn(*named(range(3)))
+    learner.save(folder := tmp_path_factory.mktemp("saved"))
+    return folder
+
+
+@pytest.fixture
+def learner(saved):
+    return Learner.load(saved)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_loaded_model_predicts_and_learns_on_as_the_saved_one_does(method, tmp_path):
+    learner = Learner(tiny_config(method, train__base_epochs=12, train__epochs=12))
+    learner.learn(*named(range(2), count=16))
+    learner.learn(*named([2], count=16))
+    learner.save(tmp_path / "model")
+    loaded = Learner.load(tmp_path / "model")
+    images, names = named(range(5), first=100)
+    assert_identical(loaded.predict_proba(images), learner.predict_proba(images))
+
+    for each in (learner, loaded):
+        each.learn(*named(range(3, 5), count=16))
+    assert_identical(loaded.state.to_tree(), learner.state.to_tree())
+    assert loaded.classes == NAMES.tolist()
+    assert (loaded.predict(images) == names).mean() >= 0.8
+    np.testing.assert_allclose(loaded.predict_proba(images).sum(axis=1), 1, rtol=1e-5)
+
+
+def test_arrays_pil_images_and_paths_are_the_same_images(learner, tmp_path):
+    images, _ = named(range(3), count=1, side=20)
+    Image.fromarray(images[2]).save(tmp_path / "third.png")
+    mixed = (image for image in [images[0], Image.fromarray(images[1]), tmp_path / "third.png"])
+    assert_identical(learner.embed(mixed), learner.embed(images))
+    assert (learner.predict([]).shape, learner.predict_proba([]).shape, learner.embed([]).shape) == (
+        (0,),
+        (0, 3),
+        (0, 64),
+    )
+
+
+def test_an_answer_does_not_depend_on_the_other_images(learner):
+    images, _ = named(range(3), count=100)
+    np.testing.assert_allclose(
+        learner.predict_proba(images)[[0, 299]], learner.predict_proba(images[[0, 299]]), atol=1e-6
+    )
+
+
+def test_integer_labels_stay_integers(learner, tmp_path):
+    images, _ = pictures([5, 6], count=2)
+    learner.learn(images, [np.int64(9), "9", 7, 7])
+    learner.save(tmp_path)
+    assert Learner.load(tmp_path).classes == ["zebra", "ant", "007", 9, 7]
+    assert learner.predict(images).tolist() == [9, 9, 7, 7]
+
+
+@pytest.mark.parametrize(
+    ("images", "labels", "message"),
+    [
+        (np.zeros((2, 8, 8, 3), np.uint8), ["a"], "2 images and 1 labels"),
+        ([], [], "0 images"),
+        (np.zeros((2, 8, 8, 3)), ["a", "b"], "must be uint8"),
+        (np.zeros((8, 8, 3), np.uint8), ["a"] * 8, r"For one image, give \[image\]"),
+        (np.zeros((2, 3, 8, 8), np.uint8), ["a", "b"], "must be uint8"),
+        (np.zeros((2, 8, 8), np.uint8), [0.5, None], "name or an integer, not 0.5"),
+        (["nowhere.png"], ["a"], "Cannot read nowhere.png"),
+        ("photo.png", ["a"], "list of images"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(learner, images, labels, message):
+    state = learner.state
+    with pytest.raises(UserError, match=message):
+        learner.learn(images, labels)
+    assert learner.state is state
+    assert len(learner.classes) == 3
+
+
+def test_divergence_says_where_and_leaves_the_learner_as_it_was():
+    learner = Learner(tiny_config("fact", method__learning_rate=1e30))
+    with pytest.raises(DivergenceError, match=r"task 0, phase train, epoch 2, step 1: loss is nan"):
+        learner.learn(*named(range(3)))
+    with pytest.raises(UserError, match="knows no classes"):
+        learner.predict([])
+
+
+def test_saving_again_replaces_the_model_and_nothing_else(learner, saved, tmp_path):
+    shutil.copytree(saved, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "notes.txt").write_text("mine")
+    learner.learn(*named([3]))
+    learner.save(tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".msgpack", ".txt"]
+    assert len(Learner.load(tmp_path).classes) == 4
+
+    (tmp_path / "model.json").write_text('{"another": "program"}')
+    with pytest.raises(UserError, match="not written by jcil"):
+        learner.save(tmp_path)
+
+
+def test_damaged_newer_and_misleading_models_are_refused(saved, tmp_path):
+    shutil.copytree(saved, folder := tmp_path / "model")
+    with pytest.raises(UserError, match=r"Did you mean .*model"):
+        Learner.load(tmp_path)
+
+    manifest = json.loads((folder / "model.json").read_text())
+    (tmp_path / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for change, message in [({"format": 2}, "newer"), ({"config": str(tmp_path / "code.py")}, "damaged")]:
+        (folder / "model.json").write_text(json.dumps(manifest | change))
+        with pytest.raises(UserError, match=message):
+            Learner.load(folder)
+    assert not (tmp_path / "ran").exists()
+
+    (folder / "model.json").write_text(json.dumps(manifest))
+    (arrays,) = folder.glob("*.msgpack")
+    arrays.write_bytes(arrays.read_bytes()[:-4] + b"oops")
+    with pytest.raises(UserError, match="missing or damaged"):
+        Learner.load(folder)
