@@ -6,7 +6,7 @@ import sys
 from typing import NoReturn
 
 from jcil import __version__
-from jcil.cli import train
+from jcil.cli import pack, train
 from jcil.errors import DivergenceError, UserError
 
 
@@ -23,6 +23,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     train.add_to(commands)
+    pack.add_to(commands)
     logging.basicConfig(format="%(message)s")
     try:
         options, rest = parser.parse_known_args(arguments)

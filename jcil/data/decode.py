@@ -1,10 +1,12 @@
 """The one image decoder, for training and prediction alike."""
 
+import io
 import os
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from jcil.data.records import Record
 from jcil.errors import UserError
 
 MAX_PIXELS = 80_000_000
@@ -24,12 +26,12 @@ CONVERT_ADVICE = "Convert to JPEG, PNG, TIFF, WebP or BMP."
 
 
 def open_image(
-    image: str | os.PathLike | np.ndarray | Image.Image, at_least: int | None = None
+    image: str | os.PathLike | Record | np.ndarray | Image.Image, at_least: int | None = None
 ) -> Image.Image:
     """Decodes an image to upright 8-bit pixels, with any transparency laid over white.
 
     Args:
-        image: a path, a Pillow image (left as it is), or uint8 [H, W] or [H, W, 1, 3 or 4] pixels.
+        image: a path, a record, a Pillow image (left as it is), or uint8 [H, W] or [H, W, 1, 3 or 4] pixels.
         at_least: the length that the caller will reduce the short side to. A JPEG file may then be
             decoded at a smaller scale, but to no less than twice this length.
 
@@ -38,7 +40,7 @@ def open_image(
     """
     if isinstance(image, np.ndarray):
         image = _from_array(image)
-    if not isinstance(image, str | os.PathLike | Image.Image):
+    if not isinstance(image, str | os.PathLike | Record | Image.Image):
         raise UserError(f"An image must be a path, a uint8 array or a PIL image, not {type(image).__name__}.")
     try:
         return _standardise(image) if isinstance(image, Image.Image) else _read(image, at_least)
@@ -67,26 +69,27 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
     return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
-def _read(path: str | os.PathLike, at_least: int | None) -> Image.Image:
-    with Image.open(path, formats=list(FORMATS)) as image:
+def _read(origin: str | os.PathLike | Record, at_least: int | None) -> Image.Image:
+    file = io.BytesIO(origin.read_bytes()) if isinstance(origin, Record) else origin
+    with Image.open(file, formats=list(FORMATS)) as image:
         _check_size(image)  # Before a draft makes it look smaller.
         if at_least:
             image.draft(None, (2 * at_least, 2 * at_least))
         is_deep_colour = any("RGB;16" in str(tile.args) for tile in image.tile)
         decoded = _standardise(image)
     if is_deep_colour:
-        return _to_8_bits(np.asarray(decoded, np.uint16) << 8 | np.asarray(_low_bytes(path)))
+        return _to_8_bits(np.asarray(decoded, np.uint16) << 8 | np.asarray(_low_bytes(file)))
     return decoded
 
 
-def _low_bytes(path: str | os.PathLike) -> Image.Image:
+def _low_bytes(file: str | os.PathLike | io.BytesIO) -> Image.Image:
     """The half of 16-bit colour that Pillow drops, and that holds most of a 12-bit camera's signal.
 
     Told the opposite byte order, Pillow keeps this half instead.
     """
     opposite = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}
     opposite["RGB;16N"] = "RGB;16B" if np.little_endian else "RGB;16L"
-    with Image.open(path, formats=list(FORMATS)) as image:
+    with Image.open(file, formats=list(FORMATS)) as image:
         for index, tile in enumerate(image.tile):
             layout, *rest = tile.args if isinstance(tile.args, tuple) else [tile.args]
             image.tile[index] = tile._replace(args=(opposite[str(layout)], *rest))

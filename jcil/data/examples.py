@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from jcil.data.records import Record
 from jcil.data.view import View, rotate
 
 COLUMNS = ("images", "labels", "domains", "aspects", "angles")
@@ -81,6 +82,9 @@ class Examples:
         digest = hashlib.sha256(os.fsencode("/".join(names)) + self.labels.tobytes() + self.angles.tobytes())
         if self.images.dtype == np.uint8:
             digest.update(np.ascontiguousarray(self.images).data)
+            return digest.hexdigest()
+        if len(self) and isinstance(self.images[0], Record):
+            digest.update(np.fromiter((record.checksum for record in self.images), "<u4").data)
             return digest.hexdigest()
         for path in self.images:
             digest.update(os.fsencode(f"{os.path.basename(path)}/{os.path.getsize(path)}/"))

@@ -11,7 +11,7 @@ class Split:
     """Labelled images, not yet decoded.
 
     Attributes:
-        images: uint8 [N, H, W] or [N, H, W, 3] pixels, or an [N] object array of file paths.
+        images: uint8 [N, H, W] or [N, H, W, 3] pixels, or an [N] object array of file paths or `Record`s.
         labels: [N] positions in `Source.classes`.
     """
 

@@ -1,10 +1,14 @@
 """Reads a data set by its name, or from a folder or a CSV file. Image files are listed, not decoded."""
 
 import difflib
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import platformdirs
+
+from jcil.data.readers.bucket import mirror
 from jcil.data.readers.cch5000 import read_cch5000
 from jcil.data.readers.cifar import read_cifar10, read_cifar100
 from jcil.data.readers.cub200 import read_cub200
@@ -15,9 +19,11 @@ from jcil.data.readers.ham10000 import read_ham10000
 from jcil.data.readers.image_list import read_image_list
 from jcil.data.readers.imagenet import read_imagenet, read_mini_imagenet
 from jcil.data.readers.mnist import read_mnist
+from jcil.data.readers.tfds import read_tfds
 from jcil.data.readers.tiny_imagenet import read_tiny_imagenet
 from jcil.data.source import Source
 from jcil.errors import UserError, suggest
+from jcil.storage import is_remote
 
 KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "digits": read_digits,
@@ -33,20 +39,50 @@ KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "ham10000": read_ham10000,
     "eyepacs": read_eyepacs,
 }
+# What each known set may use under `data.dir`, in lower case: all that is copied from a bucket.
+_ENTRIES = {
+    "cifar10": ("cifar-10-*",),
+    "cifar100": ("cifar-100-*", "index_list"),
+    "mnist": ("mnist", "*-ubyte*"),
+    "tiny_imagenet": ("tiny-imagenet-200*", "tinyimg"),
+    "cub200": ("cub_200_2011*", "index_list"),
+    "mini_imagenet": ("miniimagenet", "miniimagenet.tar", "mini_imagenet", "index_list"),
+    "imagenet100": ("imagenet100", "imagenet", "index_list"),
+    "imagenet1000": ("imagenet1000", "imagenet", "index_list"),
+    "cch5000": ("cch5000", "kather_texture_2016_image_tiles_5000*"),
+    "ham10000": ("ham10000", "ham10000_metadata*", "ham10000_images*"),
+    "eyepacs": ("eyepacs", "diabetic-retinopathy-detection"),
+}
 
 
-def read_source(source: str, directory: Path, seed: int) -> Source:
+def data_directory(given: str | os.PathLike | None) -> str:
+    """`data.dir`, or else its default."""
+    return os.fspath(
+        given or os.environ.get("JCIL_DATA_DIR") or platformdirs.user_cache_path("jcil") / "data"
+    )
+
+
+def read_source(source: str, directory: str | os.PathLike | None, seed: int) -> Source:
     """Reads a data set, downloading it first if it is public and missing.
 
     Args:
-        source: a name in `KNOWN`, or else the path of a folder of class folders or of a CSV file.
-        directory: where known data sets lie or are downloaded to.
+        source: a name in `KNOWN`, `tfds:NAME`, or else a folder of class folders or a CSV file.
+        directory: where known and TFDS sets lie: a folder, a gs:// path, or None for the default.
         seed: draws the test set of data that comes without one.
     """
-    path = Path(source).expanduser().absolute()
+    path, directory = Path(source).expanduser().absolute(), data_directory(directory)
     try:
+        if source.startswith("tfds:"):
+            return read_tfds(source.removeprefix("tfds:"), directory, seed)
+        if source in _ENTRIES and is_remote(directory):
+            return _read_mirrored(source, directory, seed)
         if source in KNOWN:
             return KNOWN[source](Path(directory).expanduser().absolute(), seed)
+        if is_remote(source):
+            raise UserError(
+                "data.source cannot be a gs:// path. Write the images there with jcil pack, and give\n"
+                "data.source=tfds:NAME and the bucket as data.dir."
+            )
         if not source or not path.exists():
             raise UserError(f"{source!r} is not a known data set, a folder or a file. {_hint(source, path)}")
         return read_folder(path, seed) if path.is_dir() else read_image_list(path, seed)
@@ -54,6 +90,14 @@ def read_source(source: str, directory: Path, seed: int) -> Source:
         is_incomplete = source in KNOWN and isinstance(error, FileNotFoundError)
         advice = " The data set is incomplete: delete it and get it again." if is_incomplete else ""
         raise UserError(f"{error.filename or source}: {error.strerror or error}.{advice}") from error
+
+
+def _read_mirrored(source: str, url: str, seed: int) -> Source:
+    copy = mirror(url, _ENTRIES[source])
+    try:
+        return KNOWN[source](copy, seed)
+    except UserError as error:  # The user has to mend the bucket, not the copy.
+        raise UserError(str(error).replace(str(copy), url.rstrip("/"))) from error
 
 
 def _hint(source: str, path: Path) -> str:

@@ -1,5 +1,6 @@
 """Finding a data set under `data.dir`, and fetching and unpacking it if it is not there."""
 
+import os
 import shutil
 import sys
 import tarfile
@@ -101,7 +102,7 @@ def _extract(archive: Path, destination: Path) -> None:
 
 
 @contextmanager
-def damaged(path: Path) -> Iterator[None]:
+def damaged(path: os.PathLike) -> Iterator[None]:
     """Blames a data set's file for whatever goes wrong while it is parsed."""
     try:
         yield
