@@ -18,4 +18,5 @@ def get_config() -> ConfigDict:
     config.method.update(
         learning_rate=0.05, temperature=0.2, probe_epochs=10, probe_batch_size=64, probe_learning_rate=0.3
     )
+    config.method.update(buffer_size=400, probe_whitening=True)
     return config

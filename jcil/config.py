@@ -20,7 +20,7 @@ from jcil.methods import METHODS
 from jcil.methods.base import Method, Setup
 
 # A ConfigDict, nested dictionaries, the path of a config file, or a shipped config's name.
-ConfigLike = ConfigDict | Mapping[str, Any] | str | os.PathLike
+ConfigLike: typing.TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike
 
 
 def default_config(method: str) -> ConfigDict:
@@ -72,7 +72,7 @@ def build_method(config: ConfigDict) -> Method:
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         is_section = isinstance(value, ConfigDict | Mapping)
         flat |= flatten(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}

@@ -14,6 +14,8 @@ from tests import layouts
 
 ROOT = Path(__file__).parent.parent
 METHODS = ("fact", "lo2ln", "co2l")
+# Set JCIL_THOROUGH=1 for the long form of the tests that have one.
+THOROUGH = bool(os.environ.get("JCIL_THOROUGH"))
 TINY = {"data.image_size": 8, "train.base_epochs": 4, "train.epochs": 4, "train.batch_size": 16}
 
 

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from jcil.config import build_method, load_config, shipped_configs
 from jcil.data.examples import Examples
@@ -12,6 +13,7 @@ from jcil.engine.phase import Batch, State
 from jcil.engine.step import make_step, trained_params
 from jcil.methods.base import Method, Task
 from tests import layouts
+from tests.support import THOROUGH
 
 TASK_SIZES = {
     "fact_cifar100": [60] + [5] * 8,
@@ -60,7 +62,7 @@ def abstract_steps(name, monkeypatch, sharding=None):
         )
         state = method.begin_task(state, task)
         for phase in method.phases(state, task):
-            rows = phase.batch_size
+            state, rows = phase.prepare(state) if phase.prepare else state, phase.batch_size
             columns = [
                 ((rows, *shape), "uint8"),
                 *(((rows,), dtype) for dtype in ("int32", "int32", "float32", "bool", "bool")),
@@ -87,3 +89,23 @@ def test_every_step_returns_the_state_that_it_was_given(name, monkeypatch):
         )
         assert before == after
         assert terms.names[0] == "loss"
+
+
+# Lowering takes seconds for each step, so CI keeps one config for each method.
+@pytest.mark.parametrize(
+    "name",
+    shipped_configs() if THOROUGH else ["fact_cifar100", "lo2ln_ham10000", "co2l_cifar10"],
+)
+def test_every_step_lowers_for_eight_tpus(name, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    mesh = AbstractMesh((8,), ("data",), axis_types=(AxisType.Auto,))
+    whole, by_rows = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("data"))
+
+    def placed(tree, sharding):
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+
+    for step, arguments in abstract_steps(name, monkeypatch, whole):
+        placements = [by_rows if isinstance(argument, Batch) else whole for argument in arguments]
+        exported = jax.export.export(step, platforms=["tpu"])(*map(placed, arguments, placements))
+        assert (exported.platforms, exported.nr_devices) == (("tpu",), 8)
+        assert "bf16" in exported.mlir_module()

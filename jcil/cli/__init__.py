@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+import warnings
 from typing import NoReturn
 
 from jcil import __version__
@@ -25,6 +26,9 @@ def main(arguments: list[str] | None = None) -> int:
     train.add_to(commands)
     pack.add_to(commands)
     logging.basicConfig(format="%(message)s")
+    # Orbax and Pillow would each report, at length, what jcil then says in a line.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", message=".*decompression bomb")
     try:
         options, rest = parser.parse_known_args(arguments)
         options.run(options, rest)

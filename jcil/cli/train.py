@@ -13,7 +13,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         "train",
         help="run a benchmark: learn each task of a scenario, and test after each",
         description="Run a benchmark. The same command again continues it from its last checkpoint.",
-        epilog="Any key of the config can be set as --config.KEY=VALUE, such as --config.train.base_epochs=2.",
+        epilog="Set any key of the config as --config.KEY=VALUE, such as --config.train.base_epochs=2.",
         allow_abbrev=False,
     )
     parser.add_argument(

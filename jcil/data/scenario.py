@@ -100,7 +100,7 @@ class Scenario:
         step = self.classes_per_task or max(math.ceil(later / 8), 2)
         if self.classes_per_task and step > later > 0:
             raise UserError(
-                f"scenario.classes_per_task is {step}, but only {later} classes follow the {base} base classes. "
+                f"scenario.classes_per_task is {step}, but only {later} classes follow task 0. "
                 "Lower one of the two."
             )
         return [order[:base], *(order[start : start + step] for start in range(base, len(order), step))]

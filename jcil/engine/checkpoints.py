@@ -62,9 +62,7 @@ class Checkpoints:
     def load(self, name: str) -> Tree | None:
         """None if that checkpoint is missing or damaged."""
         try:
-            orbax, context = _orbax()
-            with context:
-                saved = orbax.load(self.folder / name)
+            saved = _orbax().restore(self.folder / name)
             state, text = saved["state"], saved["notes"].tobytes()
             if _checksum(state, text) != saved["checksum"]:
                 return None
@@ -82,9 +80,7 @@ class Checkpoints:
             "notes": np.frombuffer(notes, np.uint8),
             "checksum": np.array(_checksum(state, notes), np.uint32),
         }
-        orbax, context = _orbax()
-        with context:
-            orbax.save(path, saved, overwrite=True)
+        _orbax().save(path, saved, force=True)
         if name is None:
             kept = [number for number in numbers if number not in self._damaged][1 - _KEPT :]
             for number in set(numbers) - set(kept):
@@ -97,14 +93,15 @@ class Checkpoints:
         return sorted(int(name) for name in names if name.isdecimal())
 
 
-def _orbax() -> tuple[Any, Any]:
+def _orbax() -> Any:
     # Imported here, mostly in the background, since it takes most of a second.
-    from orbax.checkpoint import v1
+    import orbax.checkpoint as ocp
 
-    context = v1.Context()
-    if jax.process_count() > 1:
-        context.multiprocessing.active_processes = {0}
-    return v1, context
+    # The v1 API cannot save from one host alone: it talks to the others whatever it is told.
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    return ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )
 
 
 def _checksum(state: Tree, notes: bytes) -> int:

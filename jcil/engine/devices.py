@@ -72,7 +72,7 @@ def describe() -> list[str]:
 
 def use_compilation_cache() -> None:
     """Keeps compiled programs on disk, in the user's cache folder unless JAX was given another."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jcil") / "xla"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 

@@ -55,6 +55,8 @@ class PhaseRun:
         """The state after the phase's last step. The one passed in is left as it was."""
         if self.progress.step == self.steps:
             return state
+        if self.phase.prepare and self.progress.step == 0:
+            state = self.phase.prepare(state)
         feed.load()
         seed = generator(self.seed, self.task, self.phase.name).integers(2**32, size=2, dtype=np.uint32)
         key = jax.random.wrap_key_data(devices.replicate(seed), impl="threefry2x32")

@@ -86,6 +86,7 @@ class Phase:
         learning_rate: the rate after a number of epochs; within an epoch that number is fractional.
         trains: the groups of `State.params` to differentiate and update.
         keeps_optimizer: whether the optimiser's state carries over to the next task's phase of this name.
+        prepare: changes the state before the first step, for what depends on the phases before.
     """
 
     name: str
@@ -97,3 +98,4 @@ class Phase:
     learning_rate: Callable[[float], float]
     trains: tuple[str, ...]
     keeps_optimizer: bool = False
+    prepare: Callable[[State], State] | None = None

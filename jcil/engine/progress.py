@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 @dataclass
 class Progress:
-    """Counts of one phase. `seconds` leaves out compilation; `totals` sum each term over the epoch's images."""
+    """Counts of one phase. `seconds` omits compilation; `totals` sum each term over the epoch's images."""
 
     step: int = 0
     images: int = 0

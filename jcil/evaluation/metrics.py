@@ -68,7 +68,7 @@ def task_metrics(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, An
 
 
 def forgetting(matrix: Sequence[Sequence[float]]) -> float:
-    """How far earlier tasks have fallen from their best, on average. Row t holds tasks 0 to t after task t."""
+    """The mean fall of earlier tasks from their best. Row t holds tasks 0 to t after task t."""
     *earlier, last = matrix
     falls = [max(row[task] for row in earlier[task:]) - last[task] for task in range(len(earlier))]
     return fmean(falls) if falls else 0.0

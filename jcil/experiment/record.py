@@ -15,7 +15,8 @@ RESULTS_FORMAT = 1
 
 @dataclass
 class Record:
-    """
+    """The results so far, and where the run stands.
+
     Attributes:
         tasks: an entry of the results for each finished task.
         fingerprints: a digest of the training and of the test data of each task that has begun.

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from typing import Any
 
 import msgspec
-import platformdirs
 
 from jcil.config import ConfigLike, build_method, load_config
 from jcil.data.readers import read_source
@@ -61,10 +60,7 @@ def run_experiment(
 def _prepare(config: ConfigLike, verbose: bool) -> tuple[Learner, list[Lesson]]:
     config = load_config(config)
     setup = build_method(config).setup
-    directory = (
-        setup.data.dir or os.environ.get("JCIL_DATA_DIR") or platformdirs.user_cache_path("jcil") / "data"
-    )
-    lessons = setup.scenario.lessons(read_source(setup.data.source, directory, setup.seed), setup.seed)
+    lessons = setup.scenario.lessons(read_source(setup.data.source, setup.data.dir, setup.seed), setup.seed)
     if len(lessons[0].classes) < 2:
         raise UserError("scenario.base_classes is 1, which leaves nothing to tell apart. Raise it.")
     if "capacity" in config.method and config.method.capacity is None:

@@ -5,6 +5,7 @@ A linear probe on the frozen encoder then classifies. docs/methods.md explains t
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +15,12 @@ import optax
 from jcil import losses
 from jcil.data import memory
 from jcil.data.augment import Augmentation
+from jcil.data.examples import concatenate
 from jcil.data.sampling import equal_groups, shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State, Tree
 from jcil.methods.base import Method, Task, column_with_memory
 from jcil.methods.schedules import cosine_decay, step_decay
-from jcil.models.heads import init_linear, linear, unit
+from jcil.models.heads import init_linear, linear, unit, whitening
 from jcil.options import Count, Fraction, Natural, NonNegative, Positive
 
 _NETWORK = ("backbone", "head")
@@ -45,6 +47,7 @@ class Co2l(Method):
     probe_epochs: Count = 100
     probe_batch_size: Count = 256
     probe_learning_rate: Positive = 1.0
+    probe_whitening: bool = False
 
     later_options = (
         "buffer_size",
@@ -94,8 +97,14 @@ class Co2l(Method):
             optimizer=self.probe_optimizer,
             learning_rate=self._probe_rate,
             trains=("probe",),
+            prepare=partial(self._whiten, task) if self.probe_whitening else None,
         )
         return [contrast, probe]
+
+    def _whiten(self, task: Task, state: State) -> State:
+        # Short training leaves a few directions dominant, and SGD would need thousands of steps for the rest.
+        features = self.embed(state, concatenate([task.examples, state.memory]))
+        return state.updated(params={"whitening": whitening(features, shrinkage=0.003)})
 
     def _rate(self, epoch: float, epochs: int) -> float:
         warmup = min(self.warmup_epochs, epochs // 5)
@@ -151,6 +160,8 @@ class Co2l(Method):
         return losses.cross_entropy_loss(self.scores(state, features), batch.labels, batch.mask), state, {}
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:
+        if self.probe_whitening:
+            features = linear(state.params["whitening"], features)
         return linear(state.params["probe"], features)
 
     def end_task(self, state: State, task: Task) -> State:

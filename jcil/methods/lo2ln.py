@@ -1,4 +1,4 @@
-"""LO2LN: Leveraging Old Knowledge to Continually Learn New Classes in Medical Images (Chee et al., AAAI 2023).
+"""LO2LN: a growing network that learns new classes of medical images (Chee et al., AAAI 2023).
 
 A shared trunk feeds one branch for each task; earlier branches are frozen. Epochs alternate between
 learning the new classes and rebalancing against the old. docs/methods.md explains the options.

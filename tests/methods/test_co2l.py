@@ -94,6 +94,7 @@ def test_buffered_images_are_never_anchors(second_task, monkeypatch):
 def test_the_probe_leaves_the_encoder_alone(second_task):
     learner, task, state = second_task
     _, probe = learner.method.phases(state, task)
+    state = probe.prepare(state)
     ((after, _),) = reference.engine_steps(probe, state, reference.padded_batch(*pictures(range(4), 2)), [0])
     assert_identical((after.params["backbone"], after.stats), (state.params["backbone"], state.stats))
     assert not np.array_equal(after.params["probe"]["kernel"], state.params["probe"]["kernel"])

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from etils import epath
+
+from jcil.engine.checkpoints import Checkpoints
+from tests.support import assert_identical
+
+
+def state(number):
+    weights = np.random.default_rng(number).random(5000, "f")
+    return {
+        "params": {"w": weights, "scale": np.array(2, "f"), "0": {"seen": np.array([True])}},
+        "memory": {},
+    }
+
+
+@pytest.fixture
+def checkpoints(tmp_path):
+    checkpoints = Checkpoints(epath.Path(tmp_path))
+    checkpoints.save(state(0), {"step": 0}, "named")
+    for number in (1, 2, 3):
+        checkpoints.save(state(number), {"step": number})
+    checkpoints.wait()
+    return checkpoints
+
+
+def test_the_newest_two_and_the_named_are_kept_whole(checkpoints, tmp_path):
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "3", "named"]
+    assert_identical(checkpoints.latest(), {"state": state(3), "notes": {"step": 3}})
+    assert checkpoints.load("named")["notes"] == {"step": 0}
+
+
+def test_damage_to_any_file_gives_a_whole_checkpoint(checkpoints, tmp_path, caplog):
+    steps = set()
+    for path in [path for path in (tmp_path / "3").rglob("*") if path.is_file()]:
+        whole = path.read_bytes()
+        middle = len(whole) // 2
+        for damaged in (whole[:middle], whole[:middle] + b"\xff" * 4 + whole[middle + 4 :]):
+            path.write_bytes(damaged)
+            caplog.clear()
+            latest = Checkpoints(checkpoints.folder).latest()
+            steps.add(step := latest["notes"]["step"])
+            assert_identical(latest["state"], state(step))
+            assert ("3 is damaged" in caplog.text) == (step == 2)
+        path.write_bytes(whole)
+    assert 2 in steps
+
+
+def test_a_damaged_checkpoint_is_pruned_before_a_whole_one(checkpoints, tmp_path):
+    (checkpoints.folder / "3/ocdbt.process_0").rmtree()
+    assert checkpoints.latest()["notes"] == {"step": 2}
+    checkpoints.save(state(4), {})
+    checkpoints.wait()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "4", "named"]

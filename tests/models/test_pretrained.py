@@ -1,0 +1,74 @@
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from jcil.errors import UserError
+from jcil.models.backbone import Backbone, ModelOptions
+
+
+def load(weights, backbone="resnet8", side=8):
+    network = Backbone(ModelOptions(backbone, str(weights)), (side, side, 3))
+    return network, *network.init(np.random.default_rng(0))
+
+
+def test_imagenet_features_are_pytorchs():
+    try:
+        network, params, stats = load("timm/resnet18.tv_in1k", "resnet18", 84)
+    except UserError as error:
+        if "Hugging Face did not supply" not in str(error):
+            raise
+        pytest.skip("Hugging Face cannot be reached")
+    images = np.sin(np.arange(2 * 84 * 84 * 3) ** 1.5 / 1000).reshape(2, 84, 84, 3).astype(np.float32)
+    # Recorded from torchvision by benchmarks/pretrained_agreement.py.
+    expected = [[3.73224, 0.0, 0.0, 1.15745, 0.11613, 0.0], [1.22572, 0.42208, 0.0, 0.29806, 0.0, 0.0]]
+    np.testing.assert_allclose(jax.jit(network.infer)(params, stats, images)[:, :6], expected, atol=1e-4)
+
+
+@pytest.fixture
+def tensors():
+    """A ResNet-8 under torchvision's names."""
+    layers = [("conv1", "bn1", 3, 16, 3)]
+    for stage, (inputs, outputs) in enumerate([(16, 16), (16, 32), (32, 64)], start=1):
+        block = f"layer{stage}.0."
+        layers += [
+            (block + "conv1", block + "bn1", inputs, outputs, 3),
+            (block + "conv2", block + "bn2", outputs, outputs, 3),
+        ]
+        layers += [(block + "downsample.0", block + "downsample.1", inputs, outputs, 1)] * (stage > 1)
+    rng, tensors = np.random.default_rng(0), {}
+    for conv, norm, inputs, outputs, size in layers:
+        tensors[f"{conv}.weight"] = rng.random((outputs, inputs, size, size), "f")
+        tensors |= {
+            f"{norm}.{name}": rng.random(outputs, "f")
+            for name in ("weight", "bias", "running_mean", "running_var")
+        }
+    return tensors
+
+
+def test_a_local_file_or_its_folder_loads(tensors, tmp_path):
+    safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
+    for place in (tmp_path, tmp_path / "model.safetensors"):
+        _, params, stats = load(place)
+        assert (
+            params["stage2"]["block0"]["conv1"]["kernel"][0, 2, 5, 7]
+            == tensors["layer2.0.conv1.weight"][7, 5, 0, 2]
+        )
+        assert (
+            stats["stage3"]["block0"]["shortcut_norm"]["variance"]
+            == tensors["layer3.0.downsample.1.running_var"]
+        ).all()
+
+
+def test_other_architectures_and_formats_are_refused(tensors, tmp_path):
+    path = tmp_path / "deeper.safetensors"
+    safetensors.numpy.save_file(tensors | {"layer1.1.bn1.weight": np.ones(16, "f")}, path)
+    with pytest.raises(UserError, match=r"deeper than model\.backbone"):
+        load(path)
+    with pytest.raises(UserError, match="does not fit"):
+        load(path, "resnet20")
+    (tmp_path / "weights.pth").write_bytes(b"PK\x03\x04 a zip of pickles")
+    with pytest.raises(UserError, match="could run code"):
+        load(tmp_path / "weights.pth")
+    with pytest.raises(UserError, match="no file or folder"):
+        load(tmp_path / "missing.safetensors")
