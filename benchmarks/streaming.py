@@ -61,6 +61,4 @@ if __name__ == "__main__":
     for name, unit, before, after in zip(
         ("peak memory", "time per image"), ("MB", "µs"), small, large, strict=True
     ):
-        print(
-            f"{name}: {before:.0f} {unit}, then {after:.0f} {unit} for ten times the files ({after / before:.2f}x)"
-        )
+        print(f"{name}: {before:.0f} {unit}, then {after:.0f} {unit} ({after / before:.2f}x)")

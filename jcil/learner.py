@@ -36,6 +36,7 @@ class Learner:
         self.verbose = verbose
         self.state = State()
         self.tasks: list[LearnedTask] = []
+        self._placed: tuple[State, State] | None = None
         devices.use_compilation_cache()
 
     @property
@@ -75,6 +76,7 @@ class Learner:
         """
         method, setup, num_old = self.method, self.method.setup, len(self.classes)
         task = Task(len(self.tasks), examples, num_old, num_old + len(new_classes))
+        self._placed = None  # Training needs the room.
         state = self.state if progress else method.begin_task(self.state, task)
         if phases := method.phases(state, task):
             pool = concatenate([examples, state.memory])
@@ -113,12 +115,12 @@ class Learner:
     def features(self, examples: Examples) -> Iterator[np.ndarray]:
         """The features of each batch of examples."""
         self._require_learning()
-        return self.method.embed(self.state, examples)
+        return self.method.embed(self._device_state(), examples)
 
     def logits(self, features: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """[batch, classes] scores for each batch that `features` gave."""
         size, count = inference.batch_size(self.method.setup.data.evaluation_view), len(self.classes)
-        scores = inference.map_rows(self.method.scores, self.state.for_device(), features, size)
+        scores = inference.map_rows(self.method.scores, self._device_state(), features, size)
         return (batch[:, :count] for batch in scores)
 
     @property
@@ -138,6 +140,12 @@ class Learner:
         learner = cls(manifest.config, verbose=verbose)
         learner.state, learner.tasks = state, manifest.tasks
         return learner
+
+    def _device_state(self) -> State:
+        """The state on the device, copied there once rather than for each prediction."""
+        if self._placed is None or self._placed[0] is not self.state:
+            self._placed = self.state, devices.replicate(self.state.for_device())
+        return self._placed[1]
 
     def _require_learning(self) -> None:
         if not self.tasks:

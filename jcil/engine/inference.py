@@ -37,7 +37,9 @@ def map_rows(
 
 
 def _map(function: Function, weights: Any, shares: Iterable[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:
-    weights, pending = devices.replicate(weights), []
+    if not all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(weights)):
+        weights = devices.replicate(weights)
+    pending = []
     for share, count in shares:
         # The device works on this batch while the caller takes the one before.
         pending.append((_compiled(function)(weights, devices.shard(share)), count))

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
-import msgspec
-
 from jcil import model_folder, storage
-from jcil.config import flatten
+from jcil.config import flatten, load_config
 from jcil.engine.checkpoints import Checkpoints
 from jcil.engine.phase import Tree
 from jcil.errors import UserError
@@ -76,13 +74,13 @@ class Workdir:
         return checkpoint
 
     def _differences(self, learner: Learner, ignored: Iterable[str]) -> list[str]:
-        there = flatten(storage.read_json(self.path / "config.json", CONFIG_FORMAT))
-        here = flatten(msgspec.json.decode(msgspec.json.encode(learner.config.to_dict())))
-        keys = (
-            here.keys() - set(ignored) if there.get("method.name") == here["method.name"] else ["method.name"]
-        )
+        saved = storage.read_json(self.path / "config.json", CONFIG_FORMAT)
+        del saved["format"]
+        # Loading it fills in any key that is newer than the run.
+        there, here = flatten(load_config(saved)), flatten(learner.config)
+        keys = here.keys() - set(ignored) if there["method.name"] == here["method.name"] else ["method.name"]
         return [
-            f"{key} is {there.get(key)} there, {here[key]} here"
+            f"{key} is {there[key]} there, {here[key]} here"
             for key in sorted(keys)
-            if there.get(key) != here[key]
+            if there[key] != here[key]
         ]

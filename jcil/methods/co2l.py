@@ -104,7 +104,7 @@ class Co2l(Method):
     def _whiten(self, task: Task, state: State) -> State:
         # Short training leaves a few directions dominant, and SGD would need thousands of steps for the rest.
         features = self.embed(state, concatenate([task.examples, state.memory]))
-        return state.updated(params={"whitening": whitening(features, shrinkage=0.003)})
+        return state.updated(params={"whitening": whitening(features, shrinkage=0.1)})
 
     def _rate(self, epoch: float, epochs: int) -> float:
         warmup = min(self.warmup_epochs, epochs // 5)
