@@ -1,6 +1,10 @@
 import os
+import sys
 
+import fsspec
 import pytest
+from etils.epath import backend
+from fsspec.implementations.memory import MemoryFileSystem
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -15,3 +19,26 @@ def _private_caches(tmp_path_factory):
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_compilation_cache_dir", str(shared / "xla"))
+
+
+class Bucket(MemoryFileSystem):
+    """Names its objects as gcsfs does."""
+
+    protocol, root_marker, cachable = ("gs", "gcs"), "", False
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return os.fspath(path).removeprefix("gs://").strip("/")
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """Stands in for Cloud Storage at every gs:// path."""
+    monkeypatch.setenv("EPATH_USE_TF", "0")
+    monkeypatch.setattr(Bucket, "store", {})
+    monkeypatch.setattr(Bucket, "pseudo_dirs", [""])
+    for protocol in Bucket.protocol:
+        monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, protocol, Bucket)
+    backend.fsspec_backend._get_filesystem.cache_clear()
+    yield fsspec.filesystem("gs")
+    backend.fsspec_backend._get_filesystem.cache_clear()

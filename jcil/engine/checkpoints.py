@@ -1,6 +1,10 @@
 """Checkpoints: Orbax folders, written in the background by one host, and verified when read."""
 
+import io
 import logging
+import shutil
+import tarfile
+import tempfile
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -62,7 +66,7 @@ class Checkpoints:
     def load(self, name: str) -> Tree | None:
         """None if that checkpoint is missing or damaged."""
         try:
-            saved = _orbax().restore(self.folder / name)
+            saved = _restore(self.folder / name)
             state, text = saved["state"], saved["notes"].tobytes()
             if _checksum(state, text) != saved["checksum"]:
                 return None
@@ -80,17 +84,45 @@ class Checkpoints:
             "notes": np.frombuffer(notes, np.uint8),
             "checksum": np.array(_checksum(state, notes), np.uint32),
         }
-        _orbax().save(path, saved, force=True)
+        _save(path, saved)
         if name is None:
             kept = [number for number in numbers if number not in self._damaged][1 - _KEPT :]
             for number in set(numbers) - set(kept):
-                (self.folder / str(number)).rmtree()
+                _delete(self.folder / str(number))
             for unfinished in self.folder.glob("*.orbax-checkpoint-tmp*"):
                 unfinished.rmtree()
 
     def _numbers(self) -> list[int]:
         names = [path.name for path in self.folder.iterdir()] if self.folder.exists() else []
         return sorted(int(name) for name in names if name.isdecimal())
+
+
+def _save(path: epath.Path, tree: Tree) -> None:
+    if not storage.is_remote(path):
+        _orbax().save(path, tree, force=True)
+        return
+    # A bucket cannot rename a folder into place, but one object appears whole or not at all.
+    with tempfile.TemporaryDirectory() as scratch:
+        _orbax().save(folder := epath.Path(scratch, "checkpoint"), tree)
+        path.write_bytes(epath.Path(shutil.make_archive(str(folder), "tar", folder)).read_bytes())
+
+
+def _restore(path: epath.Path) -> Tree:
+    if not storage.is_remote(path):
+        return _orbax().restore(path)
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive,
+    ):
+        archive.extractall(scratch, filter="data")
+        return _orbax().restore(scratch)
+
+
+def _delete(path: epath.Path) -> None:
+    if storage.is_remote(path):
+        path.unlink()
+    else:
+        path.rmtree()
 
 
 def _orbax() -> Any:

@@ -19,7 +19,11 @@ _HEARTBEAT_SECONDS = 5.0
 def exclusive(folder: epath.Path) -> Iterator[None]:
     path = folder / ".lock"
     try:
-        with lease(path) if storage.is_remote(path) else filelock.FileLock(path, blocking=False):
+        with (
+            lease(path, _HEARTBEAT_SECONDS)
+            if storage.is_remote(path)
+            else filelock.FileLock(path, blocking=False)
+        ):
             yield
     except filelock.Timeout as error:
         if error.lock_file != str(path):
@@ -28,7 +32,7 @@ def exclusive(folder: epath.Path) -> Iterator[None]:
 
 
 @contextmanager
-def lease(path: epath.Path, heartbeat: float = _HEARTBEAT_SECONDS) -> Iterator[None]:
+def lease(path: epath.Path, heartbeat: float) -> Iterator[None]:
     """A lock for buckets, which have none: the holder keeps rewriting a file, and a silent one is dead."""
 
     def read() -> str | None:

@@ -14,6 +14,7 @@ import numpy as np
 from jcil.engine import hosts
 from jcil.engine.loop import Monitor
 from jcil.engine.phase import State
+from jcil.experiment.events import Events
 from jcil.experiment.record import Record
 from jcil.experiment.workdir import FIRST_TASK, Workdir
 
@@ -26,11 +27,7 @@ class Recorder(Monitor):
         self._workdir, self._record, self._interval = workdir, record, interval
         self._ticked = self._saved = time.monotonic()
         self._steps = self._signal = self._agreed_signal = 0
-        self._events = None
-        if hosts.is_primary():
-            from tensorboardX import SummaryWriter
-
-            self._events = cleanup.enter_context(SummaryWriter(str(workdir.path / "events"), flush_secs=30))
+        self._events = Events(workdir.path / "events", cleanup) if hosts.is_primary() else None
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 cleanup.callback(signal.signal, number, signal.signal(number, self._note_signal))
@@ -84,11 +81,12 @@ class Recorder(Monitor):
         hosts.from_primary(self._workdir.checkpoints.wait)  # If the last save failed, all hosts stop.
         if hosts.is_primary():
             self._workdir.checkpoints.save(state.to_tree(), self._record, name)
+        if self._events:
+            self._events.flush()
 
     def _log(self, group: str, scalars: dict[str, Any], step: int) -> None:
-        for name, value in scalars.items():
-            if self._events and value is not None:
-                self._events.add_scalar(f"{group}/{name}", value, step)
+        if self._events:
+            self._events.add(group, scalars, step)
 
     def _note_signal(self, number: int, frame: FrameType | None) -> None:
         # Schedulers may send SIGTERM more than once; only a second Ctrl-C means "do not wait".

@@ -16,8 +16,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.
     # A loop over chunks of the batch would cut across the shards of several devices.
     if jax.default_backend() != "cpu" or jax.device_count() > 1:
         return plain_convolution(x, kernel, stride, padding)
-    if x.shape[1] < len(kernel):
-        # XLA is a hundred times slower on a map that is smaller than the kernel.
+    if (x.shape[1] + 2 * padding - len(kernel)) // stride + 1 < len(kernel):
+        # XLA is a hundred times slower where the result is smaller than the kernel.
         return _patches(x, len(kernel), stride, padding) @ kernel.reshape(-1, kernel.shape[-1])
     return _convolution_with_chunked_gradient(x, kernel, stride, padding)
 

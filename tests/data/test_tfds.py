@@ -1,5 +1,4 @@
 import io
-import os
 import shutil
 import socket
 import sys
@@ -7,12 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
-import fsspec
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
-from etils.epath import backend
-from fsspec.implementations.memory import MemoryFileSystem
 from PIL import Image
 
 from jcil.cli import main
@@ -28,7 +24,7 @@ from jcil.errors import UserError
 
 
 @pytest.fixture(autouse=True)
-def _offline(tmp_path, monkeypatch):
+def _offline(bucket, tmp_path, monkeypatch):
     attempts = []
 
     def refuse(*address):
@@ -41,28 +37,6 @@ def _offline(tmp_path, monkeypatch):
     monkeypatch.setattr(packing, "SHARD_LENGTH", 5)
     yield
     assert not attempts
-
-
-class Bucket(MemoryFileSystem):
-    """Names its objects as gcsfs does."""
-
-    protocol, root_marker, cachable = ("gs", "gcs"), "", False
-
-    @classmethod
-    def _strip_protocol(cls, path):
-        return os.fspath(path).removeprefix("gs://").strip("/")
-
-
-@pytest.fixture(autouse=True)
-def bucket(monkeypatch):
-    monkeypatch.setenv("EPATH_USE_TF", "0")
-    monkeypatch.setattr(Bucket, "store", {})
-    monkeypatch.setattr(Bucket, "pseudo_dirs", [""])
-    for protocol in Bucket.protocol:
-        monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, protocol, Bucket)
-    backend.fsspec_backend._get_filesystem.cache_clear()
-    yield fsspec.filesystem("gs")
-    backend.fsspec_backend._get_filesystem.cache_clear()
 
 
 @pytest.fixture
@@ -246,7 +220,7 @@ def test_a_failed_pack_leaves_no_set_and_can_be_repeated(photos, tmp_path, monke
 def test_a_bucket_is_copied_once_whole_and_again_when_it_changes(photos, bucket, tmp_path, monkeypatch):
     assert main(["pack", photos, "mine", "--output", "gs://data"]) == 0
     with monkeypatch.context() as patch:
-        patch.setattr(Bucket, "get_file", None)
+        patch.setattr(type(bucket), "get_file", None)
         with pytest.raises(UserError, match="Cannot use gs://data/mine"):
             read_source("tfds:mine", "gs://data", 0)
         patch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
@@ -255,7 +229,7 @@ def test_a_bucket_is_copied_once_whole_and_again_when_it_changes(photos, bucket,
     assert not list(tmp_path.glob("cache/buckets/*/"))
     read_source("tfds:mine", "gs://data", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(Bucket, "get_file", None)
+        patch.setattr(type(bucket), "get_file", None)
         assert len(read_source("tfds:mine", "gs://data", 0).classes) == 3
     bucket.rm("data/mine", recursive=True)
     shutil.rmtree(tmp_path / "photos" / "c2")

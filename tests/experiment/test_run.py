@@ -128,6 +128,24 @@ def test_divergence_stops_at_once_and_keeps_the_last_good_checkpoint(config, fin
     assert_identical(*(Learner.load(folder / "model").state.to_tree() for folder in (tmp_path, finished)))
 
 
+def test_a_run_in_a_bucket_resumes(config, finished, bucket, monkeypatch, capsys):
+    monkeypatch.setattr("jcil.experiment.lock._HEARTBEAT_SECONDS", 0.1)
+    rate = PhaseRun._rate
+    with monkeypatch.context() as patch, pytest.raises(DivergenceError):
+        patch.setattr(PhaseRun, "_rate", lambda run, step: np.inf if run.task else rate(run, step))
+        run_experiment(config, "gs://runs/first")
+    run_experiment(config, "gs://runs/first")
+    assert "Continuing from a checkpoint: 1 tasks" in capsys.readouterr().err
+    assert_identical(
+        *(Learner.load(f"{folder}/model").state.to_tree() for folder in ("gs://runs/first", finished))
+    )
+    assert sorted(bucket.ls("runs/first/checkpoints", detail=False)) == [
+        f"runs/first/checkpoints/{name}" for name in ("1", "2", "task0")
+    ]
+    assert bucket.du("runs/first/events") > 1000
+    assert not bucket.exists("runs/first/.lock")
+
+
 def test_a_bad_image_in_a_later_task_costs_nothing_once_it_is_removed(settings, photos, tmp_path, capsys):
     shutil.copytree(photos, tmp_path / "data")
     config = load_config("fact_digits", settings | {"data.source": tmp_path / "data", "scenario.shots": None})
