@@ -76,6 +76,7 @@ class Learner:
         """
         method, setup, num_old = self.method, self.method.setup, len(self.classes)
         task = Task(len(self.tasks), examples, num_old, num_old + len(new_classes))
+        method.check(task)
         self._placed = None  # Training needs the room.
         state = self.state if progress else method.begin_task(self.state, task)
         if phases := method.phases(state, task):

@@ -21,7 +21,7 @@ class Examples:
     """Columns of equal length.
 
     Attributes:
-        images: uint8 pixels, or an object array of anything that `open_image` reads.
+        images: uint8 [N, H, W, C] pixels, or an object array of anything that `open_image` reads.
         labels: positions in the learner's classes.
         domains: the domain of the task that each image came with.
         aspects: width over height before the image was squashed to a square; 1 until then.
@@ -40,6 +40,8 @@ class Examples:
     def of(cls, images: Any, labels: Any = 0, domain: int = 0, angle: float = 0.0) -> "Examples":
         if not (isinstance(images, np.ndarray) and images.dtype == np.uint8):
             images = _as_objects(images)
+        elif images.ndim == 3:
+            images = images[..., None]
         count = len(images)
         return cls(
             images,
@@ -66,9 +68,8 @@ class Examples:
         if self.is_decoded(view):
             return self
         pixels, aspects = np.empty((len(self), *view.shape), np.uint8), self.aspects.copy()
-        whole_array = self.images[..., None] if self.images.ndim == 3 else self.images
-        if view.leaves_unchanged(whole_array):
-            pixels[:] = whole_array
+        if view.leaves_unchanged(self.images):
+            pixels[:] = self.images
         else:
             for row, image in enumerate(self.images):
                 pixels[row], aspect = view(image)

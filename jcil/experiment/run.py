@@ -20,6 +20,7 @@ from jcil.experiment.record import Record
 from jcil.experiment.recorder import Recorder
 from jcil.experiment.workdir import Workdir
 from jcil.learner import Learner
+from jcil.methods.base import Task
 from jcil.model_folder import LearnedTask
 
 
@@ -59,12 +60,18 @@ def run_experiment(
 
 def _prepare(config: ConfigLike, verbose: bool) -> tuple[Learner, list[Lesson]]:
     config = load_config(config)
-    setup = build_method(config).setup
+    method = build_method(config)
+    setup = method.setup
     lessons = setup.scenario.lessons(read_source(setup.data.source, setup.data.dir, setup.seed), setup.seed)
     if len(lessons[0].classes) < 2:
         raise UserError("scenario.base_classes is 1, which leaves nothing to tell apart. Raise it.")
+    classes: set[str] = set()
+    for index, lesson in enumerate(lessons):
+        num_old = len(classes)
+        classes.update(lesson.classes)
+        method.check(Task(index, lesson.train, num_old, len(classes)))
     if "capacity" in config.method and config.method.capacity is None:
-        config.method.capacity = len({name for lesson in lessons for name in lesson.classes})
+        config.method.capacity = len(classes)
     return Learner(config, verbose=verbose and hosts.is_primary()), lessons
 
 

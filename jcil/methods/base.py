@@ -63,6 +63,9 @@ class Method(ABC):
     # Options that act only once task 0 is trained: runs that differ in them can share that task.
     later_options: ClassVar[tuple[str, ...]] = ()
 
+    def check(self, task: Task) -> None:  # noqa: B027
+        """Raises a `UserError` if the method cannot learn such a task. A benchmark asks before it trains."""
+
     @abstractmethod
     def begin_task(self, state: State, task: Task) -> State:
         """Creates or grows the parameters. The state is empty in task 0."""

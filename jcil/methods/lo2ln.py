@@ -69,11 +69,13 @@ class Lo2ln(Method):
     def backbone(self) -> Backbone:
         return Backbone(self.setup.model, self.setup.data.evaluation_view.shape, signed=True)
 
-    def begin_task(self, state: State, task: Task) -> State:
+    def check(self, task: Task) -> None:
         if task.num_classes == task.num_old:
             raise UserError(
                 "LO2LN grows a branch for new classes, and this task brings none. Try co2l or fact."
             )
+
+    def begin_task(self, state: State, task: Task) -> State:
         rng, width = self.rng(task, "classifier"), self.backbone.width
         bound = (width * (task.index + 1)) ** -0.5
         u = rng.uniform(-bound, bound, (task.num_classes, width)).astype(np.float32)

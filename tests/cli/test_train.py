@@ -35,6 +35,7 @@ def test_the_demo_learns_the_digits(tmp_path):
         ("--config fact_digits --config.scenario.shots=500", "scenario.shots is 500"),
         ("--config fact_digits --config.scenario.base_classes=1", "nothing to tell apart"),
         ("--config fact_cifar100 --config.data.source=digits", "base_classes is 60, but there are only 10"),
+        ("--config lo2ln_digits --config.scenario.rotations=2", "this task brings none"),
         ("--config fact_mini_imagenet", "miniimagenet"),
         ("--config fact_digits --processes 2", "go together"),
     ],
