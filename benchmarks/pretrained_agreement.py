@@ -15,9 +15,7 @@ from jcil.models.backbone import Backbone, ModelOptions
 WEIGHTS = "timm/resnet18.tv_in1k"
 
 reference = torchvision.models.resnet18().eval()
-reference.load_state_dict(
-    safetensors.torch.load_file(huggingface_hub.hf_hub_download(WEIGHTS, "model.safetensors"))
-)
+reference.load_state_dict(safetensors.torch.load_file(huggingface_hub.hf_hub_download(WEIGHTS, "model.safetensors")))
 reference.fc = torch.nn.Identity()
 
 for side in (224, 84):

@@ -39,17 +39,8 @@ def measure(count: int) -> tuple[float, float]:
     """Peak resident megabytes, and microseconds of training for each image."""
     with tempfile.TemporaryDirectory() as folder:
         generate(Path(folder, "data"), count)
-        keys = [
-            f"--config.{key}={value}" for key, value in {**SETTINGS, "data.source": f"{folder}/data"}.items()
-        ]
-        command = [
-            sys.executable,
-            "-m",
-            "jcil.train",
-            "--config=fact_digits",
-            f"--workdir={folder}/run",
-            *keys,
-        ]
+        keys = [f"--config.{key}={value}" for key, value in {**SETTINGS, "data.source": f"{folder}/data"}.items()]
+        command = [sys.executable, "-m", "jcil.train", "--config=fact_digits", f"--workdir={folder}/run", *keys]
         _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
         first_task = json.loads(Path(folder, "run/results.json").read_text())["tasks"][0]
     return usage.ru_maxrss / 1024, 1e6 / first_task["images_per_second"]
@@ -58,7 +49,5 @@ def measure(count: int) -> tuple[float, float]:
 if __name__ == "__main__":
     measure(2_000)  # Fills the compilation cache, so that the compiler's memory is in neither figure.
     small, large = measure(20_000), measure(200_000)
-    for name, unit, before, after in zip(
-        ("peak memory", "time per image"), ("MB", "µs"), small, large, strict=True
-    ):
+    for name, unit, before, after in zip(("peak memory", "time per image"), ("MB", "µs"), small, large, strict=True):
         print(f"{name}: {before:.0f} {unit}, then {after:.0f} {unit} ({after / before:.2f}x)")

@@ -13,9 +13,7 @@ from jcil import default_config
 
 def get_config() -> ConfigDict:
     config = default_config("co2l")
-    config.data.update(
-        source="cifar10", image_size=32, mean=(0.4914, 0.4822, 0.4465), std=(0.2023, 0.1994, 0.2010)
-    )
+    config.data.update(source="cifar10", image_size=32, mean=(0.4914, 0.4822, 0.4465), std=(0.2023, 0.1994, 0.2010))
     config.scenario.update(base_classes=2, classes_per_task=2)
     config.augment.update(crop="resized", area=(0.2, 1.0), flip=True, jitter=0.8, grey=0.2)
     config.model.backbone = "resnet18_cifar"

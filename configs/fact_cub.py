@@ -13,9 +13,7 @@ from jcil import default_config
 def get_config() -> ConfigDict:
     config = default_config("fact")
     # The canvas is as wide as a 4:3 photograph whose short side is 256.
-    config.data.update(
-        source="cub200", image_size=224, crop_fraction=224 / 256, keep_aspect=True, canvas_scale=1.5
-    )
+    config.data.update(source="cub200", image_size=224, crop_fraction=224 / 256, keep_aspect=True, canvas_scale=1.5)
     config.scenario.update(base_classes=100, classes_per_task=10, shots=5)
     config.augment.update(crop="resized", flip=True, auto_augment="imagenet")
     config.model.update(backbone="resnet18", weights="timm/resnet18.tv_in1k")

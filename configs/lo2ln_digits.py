@@ -16,7 +16,5 @@ def get_config() -> ConfigDict:
     config.model.backbone = "resnet8"
     config.train.update(base_epochs=20, epochs=10, batch_size=32)
     # The network starts from nothing, so it learns as fast as the classifier does.
-    config.method.update(
-        base_backbone_rate=0.1, branch_rate=0.03, base_milestones=(0.6, 0.8), milestones=(0.5, 0.8)
-    )
+    config.method.update(base_backbone_rate=0.1, branch_rate=0.03, base_milestones=(0.6, 0.8), milestones=(0.5, 0.8))
     return config

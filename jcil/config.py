@@ -90,15 +90,11 @@ def _read(name: str | os.PathLike) -> ConfigDict | Mapping[str, Any]:
         shipped = shipped_configs()
         # configs/NAME.py also works outside a checkout.
         if path.parent not in (Path(), Path("configs")) or path.stem not in shipped:
-            raise UserError(
-                f"There is no config file or shipped config {name}. {suggest(path.stem, shipped)}"
-            )
+            raise UserError(f"There is no config file or shipped config {name}. {suggest(path.stem, shipped)}")
         path = shipped[path.stem]
     try:
         if path.suffix == ".json":
-            return {
-                key: value for key, value in msgspec.json.decode(path.read_bytes()).items() if key != "format"
-            }
+            return {key: value for key, value in msgspec.json.decode(path.read_bytes()).items() if key != "format"}
         return dict(runpy.run_path(str(path))["get_config"]().items())
     except UserError:
         raise

@@ -54,9 +54,7 @@ class Learner:
         """
         examples, given = _examples(images), _labels(labels)
         if not len(examples) or len(examples) != len(given):
-            raise UserError(
-                f"Got {len(examples)} images and {len(given)} labels. Give one label for each image."
-            )
+            raise UserError(f"Got {len(examples)} images and {len(given)} labels. Give one label for each image.")
         classes = {str(label): label for label in self.classes}
         for label in given:
             classes.setdefault(str(label), label)
@@ -84,9 +82,7 @@ class Learner:
             feed = Feed(pool, len(examples), setup.data.training_view, setup.data.memory_budget)
             progress.extend(Progress() for _ in phases[len(progress) :])
             for phase, done in zip(phases, progress, strict=True):
-                state = PhaseRun(phase, task.index, setup.seed, done, monitor, self.verbose).train(
-                    state, feed
-                )
+                state = PhaseRun(phase, task.index, setup.seed, done, monitor, self.verbose).train(state, feed)
             del feed
             monitor.task_trained(state)
         self.state = method.end_task(state, task)

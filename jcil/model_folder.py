@@ -53,9 +53,7 @@ def write(folder: str | os.PathLike, config: dict[str, Any], tasks: list[Learned
 def read(folder: str | os.PathLike) -> tuple[Manifest, State]:
     path = storage.locate(folder)
     if not (path / MANIFEST).exists():
-        hint = (
-            f"Did you mean {path / 'model'}?" if (path / "model").exists() else "Give a saved model's folder."
-        )
+        hint = f"Did you mean {path / 'model'}?" if (path / "model").exists() else "Give a saved model's folder."
         raise UserError(f"{path} holds no {MANIFEST}. {hint}")
     manifest = storage.read_json(path / MANIFEST, FORMAT, Manifest)
     file = path / _arrays_name(manifest.sha256)

@@ -51,6 +51,4 @@ def check_format(path: epath.Path, content: dict[str, Any], newest_format: int) 
     if not isinstance(content.get("format"), int):
         raise UserError(f"{path} was not written by jcil. Choose another folder.")
     if content["format"] > newest_format:
-        raise UserError(
-            f"{path} has format {content['format']}, which is newer than this jcil. Upgrade jcil."
-        )
+        raise UserError(f"{path} has format {content['format']}, which is newer than this jcil. Upgrade jcil.")

@@ -57,12 +57,7 @@ def _arrays(classes: int, train: int, test: int, side: int) -> dict[str, tuple[n
 
 
 def _write_shots(
-    folder: Path,
-    classes: int,
-    train: int,
-    entry: Callable[[int, int], object],
-    base: float = 0.6,
-    ways: int = 5,
+    folder: Path, classes: int, train: int, entry: Callable[[int, int], object], base: float = 0.6, ways: int = 5
 ) -> None:
     for number, first in enumerate(range(int(classes * base), classes, ways), 2):
         labels = range(first, min(first + ways, classes))
@@ -98,14 +93,10 @@ def write_cifar100(directory: Path, classes: int = 100, train: int = 8, test: in
     _dump(root / "meta", fine_label_names=[b"thing_%d" % label for label in range(classes)])
     for split, (images, labels) in _arrays(classes, train, test, 32).items():
         _dump(root / split, data=_planes(images), fine_labels=labels)
-    _write_shots(
-        directory / "index_list/cifar100", classes, train, lambda label, index: index * classes + label
-    )
+    _write_shots(directory / "index_list/cifar100", classes, train, lambda label, index: index * classes + label)
 
 
-def write_cifar10(
-    directory: Path, classes: int = 10, train: int = 8, test: int = 2, binary: bool = False
-) -> None:
+def write_cifar10(directory: Path, classes: int = 10, train: int = 8, test: int = 2, binary: bool = False) -> None:
     root = directory / f"cifar-10-batches-{'bin' if binary else 'py'}"
     names = [f"thing_{label}" for label in range(classes)]
     if binary:
@@ -124,9 +115,7 @@ def write_cifar10(
 
 def write_mnist(directory: Path, classes: int = 10, train: int = 8, test: int = 2) -> None:
     (directory / "mnist").mkdir(parents=True, exist_ok=True)
-    for prefix, (images, labels) in zip(
-        ("train", "t10k"), _arrays(classes, train, test, 28).values(), strict=True
-    ):
+    for prefix, (images, labels) in zip(("train", "t10k"), _arrays(classes, train, test, 28).values(), strict=True):
         contents = {
             "images-idx3": struct.pack(">4I", 2051, len(labels), 28, 28) + images[..., 0].tobytes(),
             "labels-idx1": struct.pack(">2I", 2049, len(labels)) + bytes(labels),
@@ -141,9 +130,7 @@ def write_tiny_imagenet(directory: Path, classes: int = 200, train: int = 8, tes
     annotations = []
     for split, label, index in _samples(classes, train, test):
         if split == "train":
-            write_image(
-                root / "train" / wnid(label) / "images" / f"{wnid(label)}_{index}.JPEG", label, index, 64
-            )
+            write_image(root / "train" / wnid(label) / "images" / f"{wnid(label)}_{index}.JPEG", label, index, 64)
         else:
             path = write_image(root / "val/images" / f"val_{len(annotations)}.JPEG", label, index, 64)
             annotations.append(f"{path.name}\t{wnid(label)}\t0\t0\t63\t63")
@@ -167,9 +154,7 @@ def write_cub200(directory: Path, classes: int = 200, train: int = 8, test: int 
     _write_shots(index_list, classes, train, lambda *image: f"{root.name}/images/{file(*image)}", 0.5, 10)
 
 
-def _write_listed(
-    images: Path, lists: Path, header: str, rows: Iterable[tuple[str, int, int, str, object]]
-) -> None:
+def _write_listed(images: Path, lists: Path, header: str, rows: Iterable[tuple[str, int, int, str, object]]) -> None:
     """Images, and train.csv and test.csv, from each image's split, label, number, file and listed label."""
     lines = {"train": [header], "test": [header]}
     for split, label, index, file, listed in rows:
@@ -199,19 +184,12 @@ def write_imagenet(name: str, directory: Path, classes: int = 100, train: int = 
         folder = wnid(classes - 1 - label)
         return f"{'train' if index < train else 'val'}/{folder}/{folder}_{index}.JPEG"
 
-    rows = [
-        (*sample, file(*sample[1:]), wnid(classes - 1 - sample[1]))
-        for sample in _samples(classes, train, test)
-    ]
+    rows = [(*sample, file(*sample[1:]), wnid(classes - 1 - sample[1])) for sample in _samples(classes, train, test)]
     _write_listed(directory / name, directory / name, "filename,label", rows)
-    _write_shots(
-        directory / "index_list" / name, classes, train, file, ways=50 if name == "imagenet1000" else 5
-    )
+    _write_shots(directory / "index_list" / name, classes, train, file, ways=50 if name == "imagenet1000" else 5)
 
 
-def write_cch5000(
-    directory: Path, classes: int = 8, train: int = 8, test: int = 2, lists: bool = False
-) -> None:
+def write_cch5000(directory: Path, classes: int = 8, train: int = 8, test: int = 2, lists: bool = False) -> None:
     """The download, of which the reader draws a fifth to test on; or the layout of LO2LN's authors."""
     rows = [
         (split, label, index, f"{label + 1:02d}_{TISSUES[label]}/{index:X}_CRC.tif_Row_{label}.tif", label)
@@ -244,9 +222,7 @@ def retina(label: int, index: int, centre: Sequence[int] = (48, 64), radius: int
     return np.where(distance <= radius, stripes + noise, 0).astype(np.uint8)
 
 
-def write_eyepacs(
-    directory: Path, classes: int = 5, train: int = 8, test: int = 2, processed: bool = False
-) -> None:
+def write_eyepacs(directory: Path, classes: int = 5, train: int = 8, test: int = 2, processed: bool = False) -> None:
     """Kaggle's files, or the folders that the script of LO2LN's authors makes of them."""
     root = directory / "eyepacs"
     lines = {"train": ["image,level"], "test": ["image,level,Usage"]}

@@ -12,9 +12,9 @@ from jcil.engine.step import make_step, trained_params
 def conv(x, layer, stride):
     kernel = layer["kernel"]
     padding = [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv(
-        x.transpose(0, 3, 1, 2), kernel.transpose(3, 2, 0, 1), (stride,) * 2, padding
-    ).transpose(0, 2, 3, 1)
+    return jax.lax.conv(x.transpose(0, 3, 1, 2), kernel.transpose(3, 2, 0, 1), (stride,) * 2, padding).transpose(
+        0, 2, 3, 1
+    )
 
 
 def norm(x, layer, running, train):
@@ -30,9 +30,7 @@ def norm(x, layer, running, train):
 def block(x, p, s, stride, train):
     y = jax.nn.relu(norm(conv(x, p["conv1"], stride), p["norm1"], s["norm1"], train))
     y = norm(conv(y, p["conv2"], 1), p["norm2"], s["norm2"], train)
-    return y + (
-        norm(conv(x, p["shortcut"], 2), p["shortcut_norm"], s["shortcut_norm"], train) if stride == 2 else x
-    )
+    return y + (norm(conv(x, p["shortcut"], 2), p["shortcut_norm"], s["shortcut_norm"], train) if stride == 2 else x)
 
 
 def lower(x, p, s, train):
@@ -80,9 +78,7 @@ def engine_steps(phase, state, batch, epochs):
     live, optimizer = devices.replicate((state.for_device(), optimizer))
     for epoch in epochs:
         step = make_step(phase.loss(epoch), phase.optimizer, phase.trains, devices.replicated())
-        live, optimizer, terms = step(
-            live, optimizer, batch, jax.random.key(0), 0, phase.learning_rate(epoch)
-        )
+        live, optimizer, terms = step(live, optimizer, batch, jax.random.key(0), 0, phase.learning_rate(epoch))
         yield devices.to_host(live), dict(zip(terms.names, np.asarray(terms.values), strict=True))
 
 

@@ -90,6 +90,4 @@ def test_a_typo_in_a_config_file_is_caught(tmp_path):
 def test_every_key_is_documented(method):
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "methods.md"))
     keys = flatten(default_config(method))
-    assert not [
-        key for key in keys if f"`{key}`" not in manual and f"`{key.removeprefix('method.')}`" not in manual
-    ]
+    assert not [key for key in keys if f"`{key}`" not in manual and f"`{key.removeprefix('method.')}`" not in manual]

@@ -35,9 +35,7 @@ def test_the_scenario_is_the_papers(name, tmp_path):
     setup = build_method(load_config(name)).setup
     source, sizes = setup.data.source, TASK_SIZES.get(name, [6, 2, 2])
     options = {"processed": True} if source == "eyepacs" else {}
-    layouts.WRITERS[source](
-        tmp_path, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options
-    )
+    layouts.WRITERS[source](tmp_path, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options)
     lessons = setup.scenario.lessons(read_source(source, tmp_path, setup.seed), setup.seed)
     assert [len(lesson.classes) for lesson in lessons] == sizes
     assert lessons[-1].test.decode(setup.data.evaluation_view).images.shape[1] == setup.data.image_size
@@ -55,10 +53,7 @@ def abstract_steps(name, monkeypatch, sharding=None):
     shape = method.setup.data.training_view.shape
     for index in range(2):
         task = Task(
-            index,
-            Examples.of(np.zeros((2, *shape), np.uint8), [2 * index, 2 * index + 1]),
-            2 * index,
-            2 * index + 2,
+            index, Examples.of(np.zeros((2, *shape), np.uint8), [2 * index, 2 * index + 1]), 2 * index, 2 * index + 2
         )
         state = method.begin_task(state, task)
         for phase in method.phases(state, task):
@@ -71,10 +66,7 @@ def abstract_steps(name, monkeypatch, sharding=None):
             optimizer = jax.eval_shape(phase.optimizer(1.0).init, trained_params(state, phase.trains))
             for loss in {phase.loss(0), phase.loss(phase.epochs - 1)}:
                 step = make_step(loss, phase.optimizer, phase.trains, sharding or devices.replicated())
-                yield (
-                    step,
-                    (state.for_device(), optimizer, batch, jax.random.key(0), np.int32(0), np.float32(0.1)),
-                )
+                yield (step, (state.for_device(), optimizer, batch, jax.random.key(0), np.int32(0), np.float32(0.1)))
         state = method.end_task(state, task)
 
 
@@ -84,18 +76,13 @@ def test_every_step_returns_the_state_that_it_was_given(name, monkeypatch):
     assert steps
     for step, arguments in steps:
         *states, terms = jax.eval_shape(step, *arguments)
-        before, after = (
-            jax.tree.map(lambda x: (x.shape, x.dtype), list(tree)) for tree in (arguments[:2], states)
-        )
+        before, after = (jax.tree.map(lambda x: (x.shape, x.dtype), list(tree)) for tree in (arguments[:2], states))
         assert before == after
         assert terms.names[0] == "loss"
 
 
 # Lowering takes seconds for each step, so CI keeps one config for each method.
-@pytest.mark.parametrize(
-    "name",
-    shipped_configs() if THOROUGH else ["fact_cifar100", "lo2ln_ham10000", "co2l_cifar10"],
-)
+@pytest.mark.parametrize("name", shipped_configs() if THOROUGH else ["fact_cifar100", "lo2ln_ham10000", "co2l_cifar10"])
 def test_every_step_lowers_for_eight_tpus(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     mesh = AbstractMesh((8,), ("data",), axis_types=(AxisType.Auto,))

@@ -18,9 +18,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: list[str] | None = None) -> int:
     """The exit status: 2 for a mistake of the user's, 1 if training diverged, 130 after Ctrl-C."""
-    parser = _Parser(
-        prog="jcil", description="Teach an image classifier new classes without losing the old ones."
-    )
+    parser = _Parser(prog="jcil", description="Teach an image classifier new classes without losing the old ones.")
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     train.add_to(commands)

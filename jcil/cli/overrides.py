@@ -11,9 +11,7 @@ def parse_overrides(arguments: list[str]) -> dict[str, str]:
     while rest:
         argument = rest.pop(0)
         if not argument.startswith(_PREFIX):
-            raise UserError(
-                f"Unknown argument {argument}. Settings are given as {_PREFIX}KEY=VALUE; see --help."
-            )
+            raise UserError(f"Unknown argument {argument}. Settings are given as {_PREFIX}KEY=VALUE; see --help.")
         key, equals, value = argument.removeprefix(_PREFIX).partition("=")
         if not equals:
             value = rest.pop(0) if rest and not rest[0].startswith("--") else "true"

@@ -16,17 +16,11 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         epilog="Set any key of the config as --config.KEY=VALUE, such as --config.train.base_epochs=2.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--config", required=True, help="a config file, or a shipped config such as fact_digits"
-    )
-    parser.add_argument(
-        "--workdir", metavar="DIR", help="for results, checkpoints and the model (default: in runs/)"
-    )
+    parser.add_argument("--config", required=True, help="a config file, or a shipped config such as fact_digits")
+    parser.add_argument("--workdir", metavar="DIR", help="for results, checkpoints and the model (default: in runs/)")
     parser.add_argument("--init-from", metavar="DIR", help="reuse task 0 of the run in this work directory")
     hosts = parser.add_argument_group("several hosts")
-    hosts.add_argument(
-        "--distributed", action="store_true", help="join the other hosts of a TPU pod or Slurm job"
-    )
+    hosts.add_argument("--distributed", action="store_true", help="join the other hosts of a TPU pod or Slurm job")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or join by hand: the address of process 0")
     hosts.add_argument("--processes", type=int, metavar="N", help="with --coordinator: how many there are")
     hosts.add_argument("--process-id", type=int, metavar="I", help="with --coordinator: this one, from 0")

@@ -102,9 +102,7 @@ def concatenate(parts: Iterable[Examples | None]) -> Examples:
     if len({part.images.shape[1:] for part in present}) > 1:
         present = [replace(part, images=_as_objects(part.images)) for part in present]
     views = {part.view for part in present}
-    columns: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in present]) for name in COLUMNS
-    }
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in present]) for name in COLUMNS}
     return Examples(**columns, view=views.pop() if len(views) == 1 else None)
 
 

@@ -41,6 +41,4 @@ def reservoir(rng: np.random.Generator, arrived: int, stored: int, seen_before: 
     """A uniform sample of all images so far, as rows of the `arrived` ones followed by the `stored` ones."""
     size = min(size, arrived + stored)
     fresh = max(rng.hypergeometric(arrived, seen_before, size), size - stored)
-    return np.concatenate(
-        [rng.permutation(arrived)[:fresh], arrived + rng.permutation(stored)[: size - fresh]]
-    )
+    return np.concatenate([rng.permutation(arrived)[:fresh], arrived + rng.permutation(stored)[: size - fresh]])

@@ -27,9 +27,7 @@ class DataOptions:
 
     def __post_init__(self) -> None:
         if not {len(self.mean), len(self.std)} <= {1, self.channels}:
-            raise UserError(
-                f"data.mean and data.std need one value for each of data.channels={self.channels}."
-            )
+            raise UserError(f"data.mean and data.std need one value for each of data.channels={self.channels}.")
 
     @property
     def evaluation_view(self) -> View:

@@ -37,11 +37,7 @@ _Staging = tuple[Path, Callable[[Path], None]]
 
 
 def pack(
-    source: str,
-    name: str,
-    directory: str | os.PathLike | None = None,
-    seed: int = 0,
-    output: str | None = None,
+    source: str, name: str, directory: str | os.PathLike | None = None, seed: int = 0, output: str | None = None
 ) -> epath.Path:
     """Writes `source` so that `tfds:NAME` is the same data, and returns the new folder.
 
@@ -95,9 +91,7 @@ def _standard_shots(source: Source) -> dict[str, np.ndarray]:
         return {}
 
 
-def _write_split(
-    split: Split, features: Any, template: Any, staging: _Staging
-) -> tuple[np.ndarray, list[int], int]:
+def _write_split(split: Split, features: Any, template: Any, staging: _Staging) -> tuple[np.ndarray, list[int], int]:
     """Returns the split's index, the lengths of its shards, and their size in bytes."""
     from array_record.python.array_record_module import ArrayRecordWriter
 

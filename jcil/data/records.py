@@ -80,9 +80,7 @@ def _open(path: Path) -> tuple[Any, threading.Lock]:
     from array_record.python.array_record_module import ArrayRecordReader
 
     # These options suit random access; the defaults read far ahead.
-    reader = ArrayRecordReader(
-        str(path), "readahead_buffer_size:0,max_parallelism:0", file_reader_buffer_size=32768
-    )
+    reader = ArrayRecordReader(str(path), "readahead_buffer_size:0,max_parallelism:0", file_reader_buffer_size=32768)
     if not reader.ok():
         reader.close()  # Raises the reason.
     return reader, threading.Lock()

@@ -21,6 +21,7 @@ class Lesson:
     """One task of a scenario. Labels are positions in the scenario's class order."""
 
     classes: tuple[str, ...]
+    new_classes: tuple[str, ...]
     train: Examples
     test: Examples
 
@@ -53,9 +54,7 @@ class Scenario:
         def examples(split: Split, rows: np.ndarray, index: int) -> Examples:
             # Rotated tasks share one array of images rather than copy it for each angle.
             whole = self.rotations and len(rows) == len(split.labels)
-            images, labels = (
-                (split.images, split.labels) if whole else (split.images[rows], split.labels[rows])
-            )
+            images, labels = (split.images, split.labels) if whole else (split.images[rows], split.labels[rows])
             return Examples.of(images, position[labels], index if self.rotations else 0, angles[index])
 
         lessons = []
@@ -72,6 +71,7 @@ class Scenario:
             lessons.append(
                 Lesson(
                     names,
+                    () if self.rotations and index else names,
                     examples(source.train, np.concatenate(trained), index),
                     examples(source.test, np.concatenate(tested), index),
                 )
@@ -93,15 +93,12 @@ class Scenario:
             raise UserError(f"There is nothing to tell apart in {len(order)} class. Give at least two.")
         base = self.base_classes or max(round(0.6 * len(order)), 2)
         if base > len(order):
-            raise UserError(
-                f"scenario.base_classes is {base}, but there are only {len(order)} classes. Lower it."
-            )
+            raise UserError(f"scenario.base_classes is {base}, but there are only {len(order)} classes. Lower it.")
         later = len(order) - base
         step = self.classes_per_task or max(math.ceil(later / 8), 2)
         if self.classes_per_task and step > later > 0:
             raise UserError(
-                f"scenario.classes_per_task is {step}, but only {later} classes follow task 0. "
-                "Lower one of the two."
+                f"scenario.classes_per_task is {step}, but only {later} classes follow task 0. Lower one of the two."
             )
         return [order[:base], *(order[start : start + step] for start in range(base, len(order), step))]
 
@@ -117,9 +114,7 @@ class Scenario:
 
     def _draw(self, rows: np.ndarray | list, name: str, task: int, rng: np.random.Generator) -> np.ndarray:
         if not len(rows):
-            raise UserError(
-                f"Class {name} has no training images. Add some, or leave it out of the class order."
-            )
+            raise UserError(f"Class {name} has no training images. Add some, or leave it out of the class order.")
         if task == 0 or self.shots is None:
             return np.asarray(rows)
         if self.shots > len(rows):
@@ -134,12 +129,8 @@ def _label(entry: int | str, classes: tuple[str, ...]) -> int:
     """A string is a class's name; an integer is its place in the data set's own order."""
     if isinstance(entry, str):
         if entry not in classes:
-            raise UserError(
-                f"scenario.class_order lists {entry}, which is no class. {suggest(entry, classes)}"
-            )
+            raise UserError(f"scenario.class_order lists {entry}, which is no class. {suggest(entry, classes)}")
         return classes.index(entry)
     if not 0 <= entry < len(classes):
-        raise UserError(
-            f"scenario.class_order lists {entry}, but the classes run from 0 to {len(classes) - 1}."
-        )
+        raise UserError(f"scenario.class_order lists {entry}, but the classes run from 0 to {len(classes) - 1}.")
     return entry

@@ -36,9 +36,7 @@ class View:
         opened = open_image(image, at_least=side)
         if self.channels == 1:
             opened = opened.convert("L")
-        (left, right), (top, bottom) = (
-            self._window(length, min(opened.size), side) for length in opened.size
-        )
+        (left, right), (top, bottom) = (self._window(length, min(opened.size), side) for length in opened.size)
         # Resampling only the window gives the same pixels as cropping afterwards, and costs less.
         resized = opened.resize((self.size, self.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
         pixels = np.asarray(resized).reshape(self.size, self.size, -1)

@@ -58,9 +58,7 @@ class Checkpoints:
             if checkpoint := self.load(str(number)):
                 return checkpoint
             self._damaged.add(number)
-            _log.warning(
-                "Checkpoint %s is damaged: going back to the point before it.", self.folder / str(number)
-            )
+            _log.warning("Checkpoint %s is damaged: going back to the point before it.", self.folder / str(number))
         return None
 
     def load(self, name: str) -> Tree | None:
@@ -110,10 +108,7 @@ def _save(path: epath.Path, tree: Tree) -> None:
 def _restore(path: epath.Path) -> Tree:
     if not storage.is_remote(path):
         return _orbax().restore(path)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive,
-    ):
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive:
         archive.extractall(scratch, filter="data")
         return _orbax().restore(scratch)
 
@@ -131,9 +126,7 @@ def _orbax() -> Any:
 
     # The v1 API cannot save from one host alone: it talks to the others whatever it is told.
     alone = ocp.options.MultiprocessingOptions(active_processes={0})
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
 def _checksum(state: Tree, notes: bytes) -> int:

@@ -30,15 +30,11 @@ def decoded_bytes(examples: Examples, view: View) -> int:
     return len(examples) * math.prod(view.shape)
 
 
-def decoded_shares(
-    examples: Examples, view: View, batches: Sequence[np.ndarray] | np.ndarray
-) -> Iterator[Examples]:
+def decoded_shares(examples: Examples, view: View, batches: Sequence[np.ndarray] | np.ndarray) -> Iterator[Examples]:
     """This host's share of each batch, decoded ahead of time by Grain's worker threads."""
     if examples.is_decoded(view):
         return (examples[np.maximum(devices.host_share(rows), 0)] for rows in batches)
-    return _in_parallel(
-        lambda index: _decode(examples, view, devices.host_share(batches[index])), len(batches)
-    )
+    return _in_parallel(lambda index: _decode(examples, view, devices.host_share(batches[index])), len(batches))
 
 
 def _decode(examples: Examples, view: View, rows: np.ndarray) -> Examples:
@@ -70,9 +66,7 @@ def decode_all(examples: Examples, view: View) -> Examples:
         pixels[index], aspects[index] = hosts.from_all((share.images, share.aspects))
     count = len(examples)
     images = pixels.reshape(-1, *view.shape)[:count]
-    return replace(
-        examples, images=images, aspects=aspects.ravel()[:count], angles=0 * examples.angles, view=view
-    )
+    return replace(examples, images=images, aspects=aspects.ravel()[:count], angles=0 * examples.angles, view=view)
 
 
 class Feed:

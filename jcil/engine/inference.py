@@ -28,9 +28,7 @@ def map_images(function: Function, weights: Any, examples: Examples, view: View)
     return _map(function, weights, zip(shares, (batches != PADDING).sum(axis=1), strict=True))
 
 
-def map_rows(
-    function: Function, weights: Any, chunks: Iterable[np.ndarray], size: int
-) -> Iterator[np.ndarray]:
+def map_rows(function: Function, weights: Any, chunks: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
     """`function(weights, chunk)` for chunks of at most `size` rows that every host holds."""
     padded = ((np.pad(chunk, [(0, size - len(chunk)), (0, 0)]), len(chunk)) for chunk in chunks)
     return _map(function, weights, ((devices.host_share(chunk), count) for chunk, count in padded))

@@ -40,9 +40,7 @@ class Monitor:
 class PhaseRun:
     """Trains `phase` onwards from `progress`, which it keeps up to date."""
 
-    def __init__(
-        self, phase: Phase, task: int, seed: int, progress: Progress, monitor: Monitor, verbose: bool
-    ) -> None:
+    def __init__(self, phase: Phase, task: int, seed: int, progress: Progress, monitor: Monitor, verbose: bool) -> None:
         self.phase, self.task, self.seed, self.progress, self.monitor = phase, task, seed, progress, monitor
         self.epoch_size = len(self._rows(0))
         self.batch_size = min(phase.batch_size, self.epoch_size)

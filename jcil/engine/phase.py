@@ -36,12 +36,7 @@ class State(struct.PyTreeNode):
         return self.replace(**{name: {**getattr(self, name), **tree} for name, tree in trees.items()})
 
     def to_tree(self) -> Tree:
-        tree = {
-            "params": self.params,
-            "stats": self.stats,
-            "extras": self.extras,
-            "optimizers": self.optimizers,
-        }
+        tree = {"params": self.params, "stats": self.stats, "extras": self.extras, "optimizers": self.optimizers}
         return {**tree, "memory": self.memory.columns() if self.memory else {}}
 
     @classmethod

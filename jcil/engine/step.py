@@ -34,9 +34,7 @@ def make_step(
         state: State, optimizer_state: Any, batch: Batch, key: jax.Array, number: jax.Array, rate: jax.Array
     ) -> tuple[State, Any, Terms]:
         def objective(trained: Tree) -> tuple[jax.Array, tuple]:
-            value, new_state, terms = loss(
-                state.updated(params=trained), batch, jax.random.fold_in(key, number)
-            )
+            value, new_state, terms = loss(state.updated(params=trained), batch, jax.random.fold_in(key, number))
             return value, (new_state, value, terms)
 
         trained = trained_params(state, trains)
@@ -45,9 +43,7 @@ def make_step(
         new_state = new_state.updated(params=optax.apply_updates(trained, updates))
         return new_state, optimizer_state, Terms(jnp.stack([value, *terms.values()]), ("loss", *terms))
 
-    return jax.jit(
-        step, donate_argnums=(0, 1), out_shardings=replicated, compiler_options=devices.compiler_options()
-    )
+    return jax.jit(step, donate_argnums=(0, 1), out_shardings=replicated, compiler_options=devices.compiler_options())
 
 
 def trained_params(state: State, trains: tuple[str, ...]) -> Tree:

@@ -41,9 +41,7 @@ class Tally:
 
 
 def accuracy(tallies: Sequence[Tally]) -> float:
-    return float(
-        100 * sum(tally.right.sum() for tally in tallies) / sum(tally.total.sum() for tally in tallies)
-    )
+    return float(100 * sum(tally.right.sum() for tally in tallies) / sum(tally.total.sum() for tally in tallies))
 
 
 def task_metrics(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, Any]:
@@ -52,9 +50,7 @@ def task_metrics(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, An
     for tally in tallies:
         right[tally.classes] += tally.right
         total[tally.classes] += tally.total
-    recall = {
-        name: float(100 * right[label] / total[label]) for label, name in enumerate(names) if total[label]
-    }
+    recall = {name: float(100 * right[label] / total[label]) for label, name in enumerate(names) if total[label]}
     base, new = accuracy(tallies[:1]), accuracy(tallies[1:]) if len(tallies) > 1 else None
     return {
         "accuracy": accuracy(tallies),
@@ -77,10 +73,7 @@ def forgetting(matrix: Sequence[Sequence[float]]) -> float:
 def summary(tasks: Sequence[dict[str, Any]], matrix: Sequence[Sequence[float]]) -> dict[str, float]:
     # LO2LN's paper measures forgetting by each task's mean class recall, and averages it over the run.
     recalls = [
-        [
-            fmean(now["recall"][name] for name in task["classes"] if name in now["recall"])
-            for task in tasks[: index + 1]
-        ]
+        [fmean(now["recall"][name] for name in task["classes"] if name in now["recall"]) for task in tasks[: index + 1]]
         for index, now in enumerate(tasks)
     ]
     return {

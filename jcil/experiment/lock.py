@@ -19,11 +19,7 @@ _HEARTBEAT_SECONDS = 5.0
 def exclusive(folder: epath.Path) -> Iterator[None]:
     path = folder / ".lock"
     try:
-        with (
-            lease(path, _HEARTBEAT_SECONDS)
-            if storage.is_remote(path)
-            else filelock.FileLock(path, blocking=False)
-        ):
+        with lease(path, _HEARTBEAT_SECONDS) if storage.is_remote(path) else filelock.FileLock(path, blocking=False):
             yield
     except filelock.Timeout as error:
         if error.lock_file != str(path):

@@ -52,11 +52,7 @@ class Recorder(Monitor):
             self._workdir.checkpoints.wait()
             if hosts.is_primary():
                 print("Saved. Run the same command to continue.", file=sys.stderr)
-            raise (
-                KeyboardInterrupt
-                if self._agreed_signal == signal.SIGINT
-                else SystemExit(128 + self._agreed_signal)
-            )
+            raise (KeyboardInterrupt if self._agreed_signal == signal.SIGINT else SystemExit(128 + self._agreed_signal))
 
     def task_trained(self, state: State) -> None:
         if not self._record.tasks:
@@ -64,9 +60,7 @@ class Recorder(Monitor):
 
     def task_ended(self, state: State) -> None:
         entry = self._record.tasks[-1]
-        self._log(
-            "test", {key: entry[key] for key in entry if "accuracy" in key or "mean" in key}, entry["task"]
-        )
+        self._log("test", {key: entry[key] for key in entry if "accuracy" in key or "mean" in key}, entry["task"])
         self._poll()
         self.checkpoint(state)
 

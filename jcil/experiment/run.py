@@ -6,30 +6,23 @@ import time
 from contextlib import ExitStack
 from typing import Any
 
-import msgspec
-
 from jcil.config import ConfigLike, build_method, load_config
 from jcil.data.readers import read_source
 from jcil.data.scenario import Lesson
 from jcil.engine import hosts
-from jcil.engine.phase import State
 from jcil.errors import UserError
 from jcil.evaluation import metrics
 from jcil.experiment.examiner import Examiner
 from jcil.experiment.record import Record
 from jcil.experiment.recorder import Recorder
+from jcil.experiment.resume import finished_results, restore
 from jcil.experiment.workdir import Workdir
 from jcil.learner import Learner
 from jcil.methods.base import Task
-from jcil.model_folder import LearnedTask
 
 
 def run_experiment(
-    config: ConfigLike,
-    workdir: str | os.PathLike,
-    *,
-    init_from: str | os.PathLike | None = None,
-    verbose: bool = True,
+    config: ConfigLike, workdir: str | os.PathLike, *, init_from: str | os.PathLike | None = None, verbose: bool = True
 ) -> dict[str, Any]:
     """Runs a benchmark, or continues it from its last checkpoint, and returns the content of results.json.
 
@@ -44,10 +37,13 @@ def run_experiment(
     folder = Workdir(workdir)
     with ExitStack() as cleanup:
         hosts.from_primary(lambda: folder.claim(learner, cleanup))
-        results = hosts.from_primary(lambda: _finished_results(folder, lessons))
+        results = hosts.from_primary(lambda: finished_results(folder, lessons))
         if results:
             return results
-        record = _restore(learner, lessons, folder, init_from)
+        record = restore(learner, lessons, folder, init_from)
+        if record.tasks or record.progress:
+            steps = sum(phase.step for phase in record.progress)
+            _say(learner, f"Continuing from a checkpoint: task {len(record.tasks)}, step {steps}.")
         examiner = Examiner(learner, lessons)
         record.seconds += time.monotonic() - started
         recorder = Recorder(folder, record, learner.method.setup.train.checkpoint_seconds, cleanup)
@@ -65,75 +61,21 @@ def _prepare(config: ConfigLike, verbose: bool) -> tuple[Learner, list[Lesson]]:
     lessons = setup.scenario.lessons(read_source(setup.data.source, setup.data.dir, setup.seed), setup.seed)
     if len(lessons[0].classes) < 2:
         raise UserError("scenario.base_classes is 1, which leaves nothing to tell apart. Raise it.")
-    classes: set[str] = set()
+    total = 0
     for index, lesson in enumerate(lessons):
-        num_old = len(classes)
-        classes.update(lesson.classes)
-        method.check(Task(index, lesson.train, num_old, len(classes)))
+        num_old, total = total, total + len(lesson.new_classes)
+        method.check(Task(index, lesson.train, num_old, total))
     if "capacity" in config.method and config.method.capacity is None:
-        config.method.capacity = len(classes)
+        config.method.capacity = total
     return Learner(config, verbose=verbose and hosts.is_primary()), lessons
 
 
-def _finished_results(folder: Workdir, lessons: list[Lesson]) -> dict[str, Any] | None:
-    results = folder.results()
-    if results:
-        _require_same_data(folder, results["fingerprints"], lessons)
-    return results if results and len(results["tasks"]) == len(lessons) and folder.has_model() else None
-
-
-def _restore(
-    learner: Learner, lessons: list[Lesson], folder: Workdir, init_from: str | os.PathLike | None
-) -> Record:
-    """Brings the learner to the last checkpoint, or else to the end of `init_from`'s first training."""
-
-    def find() -> dict[str, Any] | None:
-        if checkpoint := folder.checkpoints.latest():
-            _require_same_data(folder, checkpoint["notes"]["fingerprints"], lessons)
-        elif init_from is not None:
-            checkpoint = Workdir(init_from).first_task(learner)
-            fingerprints = list(lessons[0].fingerprints())
-            if checkpoint["notes"]["fingerprints"][0][0] != fingerprints[0]:
-                raise UserError(
-                    f"--init-from: task 0 of {init_from} had other images or classes. Leave it out."
-                )
-            checkpoint["notes"] = {
-                "fingerprints": [fingerprints],
-                "progress": checkpoint["notes"]["progress"],
-            }
-        return checkpoint
-
-    if not (checkpoint := hosts.from_primary(find)):
-        return Record()
-    record = msgspec.convert(checkpoint["notes"], Record)
-    learner.state = State.from_tree(checkpoint["state"])
-    for lesson in lessons[: len(record.tasks)]:
-        learner.tasks.append(LearnedTask(_new_classes(learner, lesson), len(lesson.train)))
-    steps = sum(phase.step for phase in record.progress)
-    _say(learner, f"Continuing from a checkpoint: {len(record.tasks)} tasks and {steps} steps are done.")
-    return record
-
-
-def _require_same_data(folder: Workdir, fingerprints: list[list[str]], lessons: list[Lesson]) -> None:
-    for index, recorded in enumerate(fingerprints):
-        current = lessons[index].fingerprints() if index < len(lessons) else (None, None)
-        if changed := [
-            kind for kind, old, new in zip(("training", "test"), recorded, current, strict=True) if old != new
-        ]:
-            raise UserError(
-                f"{folder.path} holds a run on other data: the {' and '.join(changed)} images or classes of "
-                f"task {index} differ.\nChoose another --workdir."
-            )
-
-
-def _run_task(
-    learner: Learner, lesson: Lesson, examiner: Examiner, recorder: Recorder, record: Record
-) -> None:
+def _run_task(learner: Learner, lesson: Lesson, examiner: Examiner, recorder: Recorder, record: Record) -> None:
     index = len(record.tasks)
     if not record.progress:
         record.task_began = recorder.tick()
         record.fingerprints.append(tuple(hosts.from_primary(lambda: list(lesson.fingerprints()))))
-    learner.learn_examples(lesson.train, _new_classes(learner, lesson), recorder, record.progress)
+    learner.learn_examples(lesson.train, lesson.new_classes, recorder, record.progress)
     seconds = recorder.tick() - record.task_began
 
     tallies, main = examiner.tallies(), next(iter(record.progress), None)
@@ -160,11 +102,6 @@ def _finish(learner: Learner, folder: Workdir, record: Record) -> None:
     # A model that is there may have been taught more since.
     if not folder.has_model():
         learner.save(folder.model)
-
-
-def _new_classes(learner: Learner, lesson: Lesson) -> tuple[str, ...]:
-    known = set(learner.classes)
-    return tuple(name for name in lesson.classes if name not in known)
 
 
 def _say(learner: Learner, line: str) -> None:

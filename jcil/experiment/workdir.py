@@ -38,13 +38,9 @@ class Workdir:
         differences = self._differences(learner, _FREE_KEYS) if has_config else ["config.json is missing"]
         # A run that failed before it saved anything has left nothing to protect.
         if not any((self.path / name).exists() for name in ("checkpoints", "results.json", "model")):
-            storage.write_json(
-                self.path / "config.json", {"format": CONFIG_FORMAT, **learner.config.to_dict()}
-            )
+            storage.write_json(self.path / "config.json", {"format": CONFIG_FORMAT, **learner.config.to_dict()})
         elif differences:
-            raise UserError(
-                f"{self.path} holds another run: {'; '.join(differences)}.\nChoose another --workdir."
-            )
+            raise UserError(f"{self.path} holds another run: {'; '.join(differences)}.\nChoose another --workdir.")
 
     def results(self) -> dict[str, Any] | None:
         path = self.path / "results.json"
@@ -60,9 +56,7 @@ class Workdir:
         """This run's checkpoint of task 0, if the learner's config would have trained the same."""
         checkpoint = self.checkpoints.load(FIRST_TASK)
         if checkpoint is None:
-            raise UserError(
-                f"--init-from: {self.path} holds no trained task 0. Give the work directory of a run."
-            )
+            raise UserError(f"--init-from: {self.path} holds no trained task 0. Give the work directory of a run.")
         later = [f"method.{option}" for option in learner.method.later_options]
         # What the scenario made of task 0 is in its fingerprint.
         scenario = [f"scenario.{key}" for key in learner.config.scenario]
@@ -79,8 +73,4 @@ class Workdir:
         # Loading it fills in any key that is newer than the run.
         there, here = flatten(load_config(saved)), flatten(learner.config)
         keys = here.keys() - set(ignored) if there["method.name"] == here["method.name"] else ["method.name"]
-        return [
-            f"{key} is {there[key]} there, {here[key]} here"
-            for key in sorted(keys)
-            if there[key] != here[key]
-        ]
+        return [f"{key} is {there[key]} there, {here[key]} here" for key in sorted(keys) if there[key] != here[key]]

@@ -62,12 +62,7 @@ def distillation_loss(
 
 
 def margin_ranking_loss(
-    similarities: jax.Array,
-    labels: jax.Array,
-    num_old: int,
-    margin: float,
-    top_k: int,
-    mask: jax.Array | None = None,
+    similarities: jax.Array, labels: jax.Array, num_old: int, margin: float, top_k: int, mask: jax.Array | None = None
 ) -> jax.Array:
     """An old class's image should be nearer its class than the nearest new classes, by a margin.
 

@@ -106,9 +106,7 @@ class Method(ABC):
 
     def augment(self, key: jax.Array, batch: Batch) -> jax.Array:
         """One random view of each image, ready for the backbone."""
-        return self.normalise(
-            self.setup.augment(key, batch.images, self.setup.data.image_size, batch.aspects)
-        )
+        return self.normalise(self.setup.augment(key, batch.images, self.setup.data.image_size, batch.aspects))
 
     def embed(self, state: State, examples: Examples) -> Iterator[np.ndarray]:
         """The features of unaugmented examples, a batch at a time."""

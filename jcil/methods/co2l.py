@@ -49,30 +49,16 @@ class Co2l(Method):
     probe_learning_rate: Positive = 1.0
     probe_whitening: bool = False
 
-    later_options = (
-        "buffer_size",
-        "asymmetric",
-        "replay",
-        "ird_weight",
-        "ird_temperature",
-        "ird_past_temperature",
-    )
+    later_options = ("buffer_size", "asymmetric", "replay", "ird_weight", "ird_temperature", "ird_past_temperature")
 
     def begin_task(self, state: State, task: Task) -> State:
         rng, width = self.rng(task, "heads"), self.backbone.width
         if task.index == 0:
-            head = {
-                "hidden": init_linear(rng, width, width),
-                "output": init_linear(rng, width, self.embedding_size),
-            }
-            state = self.initial_backbone().updated(
-                params={"head": head}, extras={"seen": np.zeros((), np.int32)}
-            )
+            head = {"hidden": init_linear(rng, width, width), "output": init_linear(rng, width, self.embedding_size)}
+            state = self.initial_backbone().updated(params={"head": head}, extras={"seen": np.zeros((), np.int32)})
         elif self.ird_weight:
             state = state.updated(extras={"past": {group: state.params[group] for group in _NETWORK}})
-        return state.updated(
-            params={"probe": init_linear(rng, width, max(self.capacity or 0, task.num_classes))}
-        )
+        return state.updated(params={"probe": init_linear(rng, width, max(self.capacity or 0, task.num_classes))})
 
     def phases(self, state: State, task: Task) -> list[Phase]:
         epochs = self.epochs(task)
@@ -131,22 +117,16 @@ class Co2l(Method):
         if self.domain_incremental:
             labels += pairs.domains * len(state.params["probe"]["bias"])
         anchors = pairs.is_current | (not self.asymmetric)
-        loss = losses.asymmetric_supcon_loss(
-            embeddings, labels, anchors, self.temperature, self.base_temperature, mask
-        )
+        loss = losses.asymmetric_supcon_loss(embeddings, labels, anchors, self.temperature, self.base_temperature, mask)
         terms = {"supcon": loss}
         if "past" in state.extras:
             # The past model normalises by this batch's statistics, as in the authors' code.
             past, _ = self._project(state.extras["past"], stats, views, mask)
-            terms["ird"] = losses.ird_loss(
-                embeddings, past, self.ird_temperature, self.ird_past_temperature, mask
-            )
+            terms["ird"] = losses.ird_loss(embeddings, past, self.ird_temperature, self.ird_past_temperature, mask)
             loss += self.ird_weight * terms["ird"]
         return loss, state.updated(stats={"backbone": new_stats}), terms
 
-    def _project(
-        self, params: Tree, stats: Tree, views: jax.Array, mask: jax.Array
-    ) -> tuple[jax.Array, Tree]:
+    def _project(self, params: Tree, stats: Tree, views: jax.Array, mask: jax.Array) -> tuple[jax.Array, Tree]:
         features, stats = self.backbone.train(params["backbone"], stats, views, mask)
         output = linear(params["head"]["output"], jax.nn.relu(linear(params["head"]["hidden"], features)))
         return unit(output) if self.unit_embeddings else output, stats

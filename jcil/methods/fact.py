@@ -76,9 +76,7 @@ class Fact(Method):
         return [phase]
 
     def _decay(self, done: float) -> float:
-        return (
-            step_decay(done, self.milestones, self.milestone_decay) if self.milestones else cosine_decay(done)
-        )
+        return step_decay(done, self.milestones, self.milestone_decay) if self.milestones else cosine_decay(done)
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
         return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9, nesterov=True))
@@ -95,20 +93,14 @@ class Fact(Method):
         weights, allowed = state.params["classifier"], state.extras["allowed"]
         labels, mask, known = batch.labels, batch.mask, len(allowed)
 
-        hidden, stats = self.backbone.train(
-            lower, state.stats["backbone"], self.augment(augment_key, batch), mask
-        )
+        hidden, stats = self.backbone.train(lower, state.stats["backbone"], self.augment(augment_key, batch), mask)
         features, stats = self.backbone.train(upper, stats, hidden, mask)
-        logits = self.scale * cosine(
-            features, jnp.concatenate([weights[:known], state.extras["fixed_virtual"]])
-        )
+        logits = self.scale * cosine(features, jnp.concatenate([weights[:known], state.extras["fixed_virtual"]]))
         loss = losses.cross_entropy_loss(logits[:, :known], labels, mask)
         terms = {"classification": loss}
         if virtual:
             share, partner = draw_mixup(mix_key, mask, self.alpha)
-            mixed, stats = self.backbone.train(
-                upper, stats, share * hidden + (1 - share) * hidden[partner], mask
-            )
+            mixed, stats = self.backbone.train(upper, stats, share * hidden + (1 - share) * hidden[partner], mask)
             terms["virtual"] = losses.virtual_class_loss(logits, labels, known, allowed, mask)
             terms["mixed_virtual"], terms["mixed_known"] = losses.mixup_virtual_terms(
                 self.scale * cosine(mixed, weights), known, mask & (labels != labels[partner])
@@ -117,24 +109,18 @@ class Fact(Method):
         return loss, state.updated(stats={"backbone": stats}), terms
 
     def end_task(self, state: State, task: Task) -> State:
-        prototypes, before = (
-            pad_rows(state.extras[name], task.num_classes) for name in ("prototypes", "counts")
-        )
+        prototypes, before = (pad_rows(state.extras[name], task.num_classes) for name in ("prototypes", "counts"))
         sums = pad_rows(self.class_sums(self.embed(state, task.examples), task), len(before))
         counts = before + np.bincount(task.examples.labels, minlength=len(before))
         means = (before[:, None] * prototypes.astype(float) + sums) / np.maximum(counts, 1)[:, None]
-        return state.updated(
-            extras={"prototypes": means.astype(np.float32), "counts": counts.astype(np.int32)}
-        )
+        return state.updated(extras={"prototypes": means.astype(np.float32), "counts": counts.astype(np.int32)})
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:
         known, seen = len(state.extras["allowed"]), state.extras["counts"] > 0
         # Until a later class arrives, the rule is plain nearest mean.
         eta = self.eta * seen[known:].any()
         prototypes, virtual = state.extras["prototypes"], state.params["classifier"][known:]
-        return jnp.log(
-            virtual_prototype_inference(features, prototypes, virtual, self.scale, eta, self.top_k, seen)
-        )
+        return jnp.log(virtual_prototype_inference(features, prototypes, virtual, self.scale, eta, self.top_k, seen))
 
 
 def draw_mixup(key: jax.Array, mask: jax.Array, alpha: float) -> tuple[jax.Array, jax.Array]:

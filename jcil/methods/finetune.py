@@ -25,9 +25,7 @@ class Finetune(Method):
         if task.index == 0:
             return self.initial_backbone().updated(params={"head": head})
         grown = jax.tree.map(
-            lambda old, fresh: np.concatenate([old, fresh[..., task.num_old :]], axis=-1),
-            state.params["head"],
-            head,
+            lambda old, fresh: np.concatenate([old, fresh[..., task.num_old :]], axis=-1), state.params["head"], head
         )
         return state.updated(params={"head": grown})
 
@@ -49,9 +47,7 @@ class Finetune(Method):
 
     def loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         images = self.augment(key, batch)
-        features, stats = self.backbone.train(
-            state.params["backbone"], state.stats["backbone"], images, batch.mask
-        )
+        features, stats = self.backbone.train(state.params["backbone"], state.stats["backbone"], images, batch.mask)
         loss = cross_entropy_loss(self.scores(state, features), batch.labels, batch.mask)
         return loss, state.updated(stats={"backbone": stats}), {}
 

@@ -53,17 +53,9 @@ class Lo2ln(Method):
     top_k: Count = 2
 
     later_options = (
-        *(
-            "memory_per_class",
-            "branch_rate",
-            "milestones",
-            "new_focal",
-            "old_focal",
-            "auxiliary_focal",
-            "alternate",
-        ),
-        *("auxiliary_weight", "distillation_weight", "margin_weight", "temperature", "margin", "top_k"),
-    )
+        "memory_per_class", "branch_rate", "milestones", "new_focal", "old_focal", "auxiliary_focal", "alternate",
+        "auxiliary_weight", "distillation_weight", "margin_weight", "temperature", "margin", "top_k",
+    )  # fmt: skip
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -71,9 +63,7 @@ class Lo2ln(Method):
 
     def check(self, task: Task) -> None:
         if task.num_classes == task.num_old:
-            raise UserError(
-                "LO2LN grows a branch for new classes, and this task brings none. Try co2l or fact."
-            )
+            raise UserError("LO2LN grows a branch for new classes, and this task brings none. Try co2l or fact.")
 
     def begin_task(self, state: State, task: Task) -> State:
         rng, width = self.rng(task, "classifier"), self.backbone.width
@@ -81,11 +71,10 @@ class Lo2ln(Method):
         u = rng.uniform(-bound, bound, (task.num_classes, width)).astype(np.float32)
         if task.index == 0:
             initial = self.initial_backbone()
-            params, stats = (
-                dict(zip(("trunk", "branch"), split(tree["backbone"]), strict=True))
-                for tree in (initial.params, initial.stats)
-            )
-            return State({**params, "u": u, "scale": np.ones((), np.float32)}, stats)
+            trunk, branch = split(initial.params["backbone"])
+            trunk_stats, branch_stats = split(initial.stats["backbone"])
+            params = {"trunk": trunk, "branch": branch, "u": u, "scale": np.ones((), np.float32)}
+            return State(params, {"trunk": trunk_stats, "branch": branch_stats})
 
         old_rows = np.hstack([growth.classifier_matrix(state.params), u[: task.num_old]])
         state = state.replace(params=growth.add_branch(state.params), stats=growth.add_branch(state.stats))
@@ -94,16 +83,13 @@ class Lo2ln(Method):
         new_rows = np.linalg.norm(old_rows, axis=1).mean() * _unit(directions)
         counts = np.bincount(column_with_memory("labels", state, task)).astype(np.int32)
         return state.updated(
-            params=growth.classifier_blocks(np.vstack([old_rows, new_rows], dtype="f"), task.num_old, width),
+            params=growth.classifier_blocks(np.vstack([old_rows, new_rows], dtype=np.float32), task.num_old, width),
             extras={"teacher_scale": state.params["scale"], "class_counts": counts},
         )
 
     def phases(self, state: State, task: Task) -> list[Phase]:
-        labels, epochs, size = (
-            column_with_memory("labels", state, task),
-            self.epochs(task),
-            self.setup.train.batch_size,
-        )
+        labels = column_with_memory("labels", state, task)
+        epochs, size = self.epochs(task), self.setup.train.batch_size
         later = [self.new_loss, self.old_loss] if self.alternate else [self.new_loss]
         cycle = later if task.index else [self.base_loss]
         # In the authors' code a milestone first acts one epoch late.
@@ -112,14 +98,10 @@ class Lo2ln(Method):
             "train",
             epochs,
             size,
-            equal_new_classes(labels, task.num_old, size)
-            if self.balanced_sampling
-            else shuffled(len(labels)),
+            equal_new_classes(labels, task.num_old, size) if self.balanced_sampling else shuffled(len(labels)),
             loss=lambda epoch: cycle[epoch % len(cycle)],
             optimizer=self.later_optimizer if task.index else self.base_optimizer,
-            learning_rate=lambda epoch: (
-                self.learning_rate * step_decay((int(epoch) - 1) / epochs, milestones, 0.1)
-            ),
+            learning_rate=lambda epoch: self.learning_rate * step_decay((int(epoch) - 1) / epochs, milestones, 0.1),
             trains=("branch", "u", "scale", "v" if task.index else "trunk"),
         )
         return [phase]
@@ -143,9 +125,7 @@ class Lo2ln(Method):
 
     def base_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         params, stats = state.params, state.stats
-        hidden, trunk = self.backbone.train(
-            params["trunk"], stats["trunk"], self.augment(key, batch), batch.mask
-        )
+        hidden, trunk = self.backbone.train(params["trunk"], stats["trunk"], self.augment(key, batch), batch.mask)
         features, branch = self.backbone.train(params["branch"], stats["branch"], hidden, batch.mask)
         loss = losses.cross_entropy_loss(self.scores(state, features), batch.labels, batch.mask)
         return loss, state.updated(stats={"trunk": trunk, "branch": branch}), {}
@@ -158,9 +138,7 @@ class Lo2ln(Method):
         resting = jax.lax.stop_gradient({group: state.params[group] for group in ("branch", "u")})
         return self._later_loss(state.updated(params=resting), batch, key, self.old_focal, 0.0)
 
-    def _later_loss(
-        self, state: State, batch: Batch, key: jax.Array, focal: Focal, auxiliary: float
-    ) -> LossOutput:
+    def _later_loss(self, state: State, batch: Batch, key: jax.Array, focal: Focal, auxiliary: float) -> LossOutput:
         params, counts, labels, mask = state.params, state.extras["class_counts"], batch.labels, batch.mask
         hidden, frozen = self._frozen_features(state, self.augment(key, batch))
         current, stats = self.backbone.train(params["branch"], state.stats["branch"], hidden, mask)
@@ -170,17 +148,13 @@ class Lo2ln(Method):
         terms = {
             "classification": losses.class_balanced_focal_loss(logits, labels, counts, *focal, mask),
             "distillation": losses.distillation_loss(logits[:, :num_old], teacher, self.temperature, mask),
-            "margin": losses.margin_ranking_loss(
-                similarities, labels, num_old, self.margin, self.top_k, mask
-            ),
+            "margin": losses.margin_ranking_loss(similarities, labels, num_old, self.margin, self.top_k, mask),
         }
         loss = terms["classification"] + self.distillation_weight * terms["distillation"]
         loss += self.margin_weight * terms["margin"]
         if auxiliary:
             alone = cosine(current, params["u"])
-            terms["auxiliary"] = losses.class_balanced_focal_loss(
-                alone, labels, counts, *self.auxiliary_focal, mask
-            )
+            terms["auxiliary"] = losses.class_balanced_focal_loss(alone, labels, counts, *self.auxiliary_focal, mask)
             loss += auxiliary * terms["auxiliary"]
         return loss, state.updated(stats={"branch": stats}), terms
 
@@ -195,9 +169,7 @@ class Lo2ln(Method):
 
     def features(self, state: State, images: jax.Array) -> jax.Array:
         hidden, frozen = self._frozen_features(state, self.normalise(images))
-        return jnp.hstack(
-            [*frozen, self.backbone.infer(state.params["branch"], state.stats["branch"], hidden)]
-        )
+        return jnp.hstack([*frozen, self.backbone.infer(state.params["branch"], state.stats["branch"], hidden)])
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:
         return state.params["scale"] * cosine(features, growth.classifier_matrix(state.params))

@@ -29,9 +29,7 @@ class ModelOptions:
 
     def __post_init__(self) -> None:
         if self.backbone not in ARCHITECTURES:
-            raise UserError(
-                f"Unknown model.backbone {self.backbone}. {suggest(self.backbone, ARCHITECTURES)}"
-            )
+            raise UserError(f"Unknown model.backbone {self.backbone}. {suggest(self.backbone, ARCHITECTURES)}")
 
 
 @dataclass(frozen=True)

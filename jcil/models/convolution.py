@@ -51,9 +51,7 @@ def _kernel_gradient(x: jax.Array, dy: jax.Array, size: int, stride: int, paddin
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _convolution_with_chunked_gradient(
-    x: jax.Array, kernel: jax.Array, stride: int, padding: int
-) -> jax.Array:
+def _convolution_with_chunked_gradient(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     return plain_convolution(x, kernel, stride, padding)
 
 

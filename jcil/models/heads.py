@@ -79,6 +79,4 @@ def virtual_prototype_inference(
     # The authors normalise each feature across the classes here, and their published runs depend on it.
     voted = dot(votes, dot(unit(prototypes, axis=0), unit(virtual_prototypes)))
     nearest = scale * cosine(features, prototypes)
-    return eta * jnp.exp(masked_log_softmax(voted, seen)) + (1 - eta) * jnp.exp(
-        masked_log_softmax(nearest, seen)
-    )
+    return eta * jnp.exp(masked_log_softmax(voted, seen)) + (1 - eta) * jnp.exp(masked_log_softmax(nearest, seen))

@@ -19,13 +19,9 @@ def initial_weights(shapes: Any, rng: np.random.Generator) -> Any:
     if "kernel" in shapes:
         *window, inputs, outputs = shape = shapes["kernel"].shape
         if "bias" not in shapes:
-            return {
-                "kernel": rng.standard_normal(shape, np.float32) * (2 / math.prod(window) / outputs) ** 0.5
-            }
+            return {"kernel": rng.standard_normal(shape, np.float32) * (2 / math.prod(window) / outputs) ** 0.5}
         bound = (math.prod(window) * inputs) ** -0.5
-        return {
-            name: rng.uniform(-bound, bound, like.shape).astype(np.float32) for name, like in shapes.items()
-        }
+        return {name: rng.uniform(-bound, bound, like.shape).astype(np.float32) for name, like in shapes.items()}
     return {
         name: initial_weights(like, rng)
         if isinstance(like, dict)

@@ -28,10 +28,7 @@ def test_the_demo_learns_the_digits(tmp_path):
         ("--config fact_digit", "Did you mean fact_digits?"),
         ("--config fact_digits --epochs 3", "Unknown argument --epochs"),
         ("--config fact_digits --config.train.bach_size=3", "Did you mean train.batch_size?"),
-        (
-            "--config fact_digits --config.data.source=no/such/folder",
-            "not a known data set, a folder or a file",
-        ),
+        ("--config fact_digits --config.data.source=no/such/folder", "not a known data set, a folder or a file"),
         ("--config fact_digits --config.scenario.shots=500", "scenario.shots is 500"),
         ("--config fact_digits --config.scenario.base_classes=1", "nothing to tell apart"),
         ("--config fact_cifar100 --config.data.source=digits", "base_classes is 60, but there are only 10"),

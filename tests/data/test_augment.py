@@ -12,15 +12,7 @@ from scipy import stats
 from jcil.data.augment import Augmentation
 
 EVERYTHING = Augmentation(
-    crop="resized",
-    rotation=30,
-    shift=0.1,
-    flip=True,
-    auto_augment="cifar",
-    jitter=0.8,
-    grey=0.2,
-    blur=0.5,
-    cutout=0.5,
+    crop="resized", rotation=30, shift=0.1, flip=True, auto_augment="cifar", jitter=0.8, grey=0.2, blur=0.5, cutout=0.5
 )
 
 
@@ -60,18 +52,14 @@ def test_crop_takes_every_window_equally_often(crop, side, channels):
 
     results = augment(Augmentation(crop=crop), copies(image), 16)
 
-    counts = [
-        (results == canvas[y : y + 16, x : x + 16]).all(axis=(1, 2, 3)).sum() for y, x in np.ndindex(5, 5)
-    ]
+    counts = [(results == canvas[y : y + 16, x : x + 16]).all(axis=(1, 2, 3)).sum() for y, x in np.ndindex(5, 5)]
     assert sum(counts) == len(results)
     assert stats.chisquare(counts).pvalue > 0.001
 
 
 def test_resized_crop_follows_each_images_aspect():
     aspects = np.repeat([0.5, 1.0, 2.0], 100)
-    results = augment(
-        Augmentation(crop="resized", area=(0.25, 0.25)), copies(coordinates(100), 300), 20, aspects
-    )
+    results = augment(Augmentation(crop="resized", area=(0.25, 0.25)), copies(coordinates(100), 300), 20, aspects)
 
     # The outermost of 20 pixels have their centres 19/20 of the box apart.
     height, width, _ = (results[:, -1, -1] - results[:, 0, 0]).T / 0.95

@@ -16,13 +16,9 @@ from jcil.data.augment.policies import POLICIES, Step
 # whole, so the float's last bit decides.
 TOLERANCES = {
     **dict.fromkeys(["shift_x", "shift_y", "rotate", "invert", "solarise", "posterise", "equalise"], 0),
-    **dict.fromkeys(
-        ["shear_x", "shear_y", "autocontrast", "brightness", "colour", "contrast", "sharpness"], 1
-    ),
+    **dict.fromkeys(["shear_x", "shear_y", "autocontrast", "brightness", "colour", "contrast", "sharpness"], 1),
 }
-CASES = [
-    (Step(name, 1, magnitude), sign) for name in TOLERANCES for magnitude in range(10) for sign in (1, -1)
-]
+CASES = [(Step(name, 1, magnitude), sign) for name in TOLERANCES for magnitude in range(10) for sign in (1, -1)]
 
 # Operation, probability and magnitude.
 PUBLISHED = {
@@ -49,11 +45,7 @@ ABBREVIATIONS = {name[:3].title(): name for name in TOLERANCES if "_" not in nam
 def with_pillow(planes, step, sign):
     image = Image.merge("RGB" if len(planes) == 3 else "L", [Image.fromarray(plane) for plane in planes])
     strength = step.magnitude / 9
-    shear, shift, factor = (
-        0.3 * sign * strength,
-        sign * strength * image.width * 150 / 331,
-        1 + 0.9 * sign * strength,
-    )
+    shear, shift, factor = (0.3 * sign * strength, sign * strength * image.width * 150 / 331, 1 + 0.9 * sign * strength)
     fill = (128,) * len(planes)
     affine = functools.partial(image.transform, image.size, Image.Transform.AFFINE, fillcolor=fill)
     result = {
@@ -78,17 +70,13 @@ def with_pillow(planes, step, sign):
 def sample_images(channels, side):
     """Noise over all levels, noise with a narrow and skewed histogram, two levels, and one level."""
     noise = np.random.default_rng(0).random((channels, side, side))
-    return np.array(
-        [256 * noise, 40 + 150 * noise**3, np.where(noise < 0.4, 9, 200), 77 + 0 * noise], np.uint8
-    )
+    return np.array([256 * noise, 40 + 150 * noise**3, np.where(noise < 0.4, 9, 200), 77 + 0 * noise], np.uint8)
 
 
 @functools.cache
 def results_of_all_cases(channels, side):
     recipes = [recipe_for(step, sign, side) for step, sign in CASES]
-    apply_all = jax.jit(
-        lambda image: jax.vmap(lambda i: apply_recipe(image, recipes, i))(jnp.arange(len(CASES)))
-    )
+    apply_all = jax.jit(lambda image: jax.vmap(lambda i: apply_recipe(image, recipes, i))(jnp.arange(len(CASES))))
     return [(image, np.asarray(apply_all(image))) for image in sample_images(channels, side)]
 
 
@@ -138,16 +126,11 @@ def test_every_pair_matches_pillow_on_both_sides_of_its_probabilities(policy):
 
 
 def test_steps_are_taken_independently_with_their_probabilities(monkeypatch):
-    pairs = (
-        (Step("invert", 0.3), Step("posterise", 0.6, 9)),
-        (Step("brightness", 1.0, 5), Step("invert", 0.0)),
-    )
+    pairs = ((Step("invert", 0.3), Step("posterise", 0.6, 9)), (Step("brightness", 1.0, 5), Step("invert", 0.0)))
     monkeypatch.setitem(POLICIES, "cifar", pairs)
     images = np.full((8000, 8, 8, 1), 101, np.uint8)
 
-    results = jax.jit(lambda key: Augmentation("none", auto_augment="cifar")(key, images, 8))(
-        jax.random.key(0)
-    )
+    results = jax.jit(lambda key: Augmentation("none", auto_augment="cifar")(key, images, 8))(jax.random.key(0))
 
     # Half take the first pair (unchanged, inverted, posterised, both), and half the second (×0.5, ×1.5).
     expected = {101: 0.14, 154: 0.06, 96: 0.21, 144: 0.09, 50: 0.25, 151: 0.25}

@@ -42,9 +42,7 @@ def test_resized_box_matches_pillow(top, left, height, width):
     expected = with_pillow(lambda plane: plane.crop(box).resize((24, 24), Image.Resampling.BILINEAR), image)
 
     resize = jax.jit(geometry.resize_box, static_argnums=3)
-    np.testing.assert_allclose(
-        resize(image, np.array([top, left]), np.array([height, width]), 24), expected, atol=0.01
-    )
+    np.testing.assert_allclose(resize(image, np.array([top, left]), np.array([height, width]), 24), expected, atol=0.01)
 
 
 @pytest.mark.parametrize(("aspect", "area"), [(1.0, (0.08, 1.0)), (1.5, (0.2, 1.0)), (0.6, (0.08, 1.0))])
@@ -96,9 +94,7 @@ def test_rotation_matches_pillow(channels, side, degrees, down, right):
 @pytest.mark.parametrize(("side", "kernel"), [(8, 3), (64, 7), (224, 23)])
 def test_blur_matches_scipy(side, kernel, sigma):
     image = noise(3, side)
-    expected = ndimage.gaussian_filter(
-        image.astype(float), sigma, mode="mirror", radius=kernel // 2, axes=(1, 2)
-    )
+    expected = ndimage.gaussian_filter(image.astype(float), sigma, mode="mirror", radius=kernel // 2, axes=(1, 2))
     np.testing.assert_allclose(jax.jit(geometry.gaussian_blur)(image, sigma), expected, atol=0.001)
 
 

@@ -44,9 +44,7 @@ def deep_tiff(path, pixels, order, deflate):
 
 @pytest.mark.parametrize("suffix", ["png", "TIF", "bmp", "webp", "ppm"])
 def test_lossless_formats_keep_their_pixels(tmp_path, suffix):
-    np.testing.assert_array_equal(
-        open_image(saved(tmp_path / f"a.{suffix}", COLOURS, lossless=True)), COLOURS
-    )
+    np.testing.assert_array_equal(open_image(saved(tmp_path / f"a.{suffix}", COLOURS, lossless=True)), COLOURS)
 
 
 @pytest.mark.parametrize(
@@ -114,9 +112,7 @@ def test_arrays():
         np.testing.assert_array_equal(open_image(array), expected)
 
 
-@pytest.mark.parametrize(
-    "image", [COLOURS / 255, COLOURS[..., :2], COLOURS[None], COLOURS[0, 0], COLOURS[:0], None]
-)
+@pytest.mark.parametrize("image", [COLOURS / 255, COLOURS[..., :2], COLOURS[None], COLOURS[0, 0], COLOURS[:0], None])
 def test_other_arrays_are_refused(image):
     with pytest.raises(UserError, match="uint8"):
         open_image(image)

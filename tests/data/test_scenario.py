@@ -40,9 +40,7 @@ def test_random_orders_and_shots_follow_the_seed_and_keep_images_with_their_name
         assert sorted(order) == list(source.classes)
         assert [len(set(rows(lesson.train))) for lesson in lessons] == [32, 9, 9]
         for examples in (part for lesson in lessons for part in (lesson.train, lesson.test)):
-            assert [order[label] for label in examples.labels] == [
-                source.classes[row % 10] for row in rows(examples)
-            ]
+            assert [order[label] for label in examples.labels] == [source.classes[row % 10] for row in rows(examples)]
         assert rows(scenario.lessons(source, seed)[1].train) == rows(lessons[1].train)
         seen.add(tuple(order))
     assert len(seen) == 10

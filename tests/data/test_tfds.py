@@ -45,13 +45,7 @@ def photos(tmp_path):
     rng = np.random.default_rng(0)
     for name in ("c10", "c2", " é "):
         (folder := tmp_path / "photos" / name).mkdir(parents=True)
-        for file, mode in {
-            "a.jpg": "RGB",
-            "b.jpg": "L",
-            "c.png": "RGBA",
-            "d.gif": "P",
-            "e.bmp": "RGB",
-        }.items():
+        for file, mode in {"a.jpg": "RGB", "b.jpg": "L", "c.png": "RGBA", "d.gif": "P", "e.bmp": "RGB"}.items():
             Image.fromarray(rng.integers(0, 256, (70, 90, 4), np.uint8)).convert(mode).save(folder / file)
         Image.fromarray(rng.integers(0, 4096, (9, 7), np.uint16)).save(folder / "f.tif")
     return str(tmp_path / "photos")
@@ -168,9 +162,7 @@ def test_a_packed_folder_is_the_same_data(photos, tmp_path, capsys):
 
 def test_packed_arrays_keep_their_shots_and_plain_tfds_reads_them(tmp_path, monkeypatch):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (12, 6, 6), np.uint8), np.int32([1, 0, 0] * 4)
-    source = Source(
-        ("b", "a"), Split(pixels, labels), Split(pixels[:2], labels[:2]), lambda: np.array([9, 3])
-    )
+    source = Source(("b", "a"), Split(pixels, labels), Split(pixels[:2], labels[:2]), lambda: np.array([9, 3]))
     monkeypatch.setitem(KNOWN, "arrays", lambda directory, seed: source)
     pack("arrays", "grey", tmp_path)
     packed = read_source("tfds:grey", tmp_path, 0)
@@ -180,9 +172,7 @@ def test_packed_arrays_keep_their_shots_and_plain_tfds_reads_them(tmp_path, monk
     assert [example["label"] for example in plain] == labels.tolist()
     np.testing.assert_array_equal([example["image"] for example in plain], pixels[..., None])
 
-    monkeypatch.setitem(
-        KNOWN, "arrays", lambda directory, seed: replace(source, train=Split(~pixels, labels))
-    )
+    monkeypatch.setitem(KNOWN, "arrays", lambda directory, seed: replace(source, train=Split(~pixels, labels)))
     pack("arrays", "inverse", tmp_path)
     shutil.copytree(tmp_path / "grey", tmp_path / "moved" / "grey")
     here, moved, other = (

@@ -21,9 +21,7 @@ def noise(*shape):
 def test_a_view_is_pillows_resize_and_then_a_centre_crop(view, resized, corner):
     image = Image.fromarray(noise(375, 500, 3))
     (left, top), (pixels, aspect) = corner, view(image)
-    expected = image.resize(resized, Image.Resampling.BILINEAR).crop(
-        (left, top, left + view.size, top + view.size)
-    )
+    expected = image.resize(resized, Image.Resampling.BILINEAR).crop((left, top, left + view.size, top + view.size))
     np.testing.assert_allclose(pixels, expected, atol=1)
     assert aspect == 4 / 3
 
@@ -37,9 +35,7 @@ def test_grey_and_colour_are_converted_both_ways():
 @pytest.mark.parametrize("degrees", [0.0, 17.3, 90.0, 151.9])
 def test_rotation_is_pillows(degrees):
     images = noise(3, 28, 28, 3)
-    np.testing.assert_array_equal(
-        rotate(images, degrees), [Image.fromarray(x).rotate(degrees) for x in images]
-    )
+    np.testing.assert_array_equal(rotate(images, degrees), [Image.fromarray(x).rotate(degrees) for x in images])
 
 
 def test_decoding_twice_crops_and_turns_once():

@@ -8,10 +8,7 @@ from tests.support import assert_identical
 
 def state(number):
     weights = np.random.default_rng(number).random(5000, "f")
-    return {
-        "params": {"w": weights, "scale": np.array(2, "f"), "0": {"seen": np.array([True])}},
-        "memory": {},
-    }
+    return {"params": {"w": weights, "scale": np.array(2, "f"), "0": {"seen": np.array([True])}}, "memory": {}}
 
 
 @pytest.fixture

@@ -16,9 +16,7 @@ def test_metrics_are_scikit_learns(seed):
     y, predicted = np.concatenate(labels), np.vstack(logits).argmax(axis=1)
     told_task = np.concatenate([c[0] + z[:, c].argmax(axis=1) for z, c in zip(logits, tasks, strict=True)])
     base, new = (100 * sklearn.accuracy_score(y[rows], predicted[rows]) for rows in (y < 4, y >= 4))
-    np.testing.assert_array_equal(
-        np.vstack([t.confusion for t in tallies]), sklearn.confusion_matrix(y, predicted)
-    )
+    np.testing.assert_array_equal(np.vstack([t.confusion for t in tallies]), sklearn.confusion_matrix(y, predicted))
     recall = 100 * sklearn.recall_score(y, predicted, average=None)
     assert scores.pop("recall") == pytest.approx(dict(zip("abcdefg", recall, strict=True)))
     assert scores == pytest.approx(

@@ -66,9 +66,7 @@ def await_checkpoints(process, workdir, count):
 
 
 @pytest.mark.parametrize(("method", "budget"), KILLED_RUNS)
-def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(
-    method, budget, settings, tmp_path_factory, tmp_path
-):
+def test_a_killed_run_ends_bit_for_bit_as_an_unbroken_one(method, budget, settings, tmp_path_factory, tmp_path):
     settings = settings | OFTEN | {"train.base_epochs": 2 * KILLS, "train.epochs": 2 * KILLS}
     run_experiment(load_config(f"{method}_digits", settings), expected := tmp_path_factory.mktemp("unbroken"))
     settings["data.memory_budget"] = budget
@@ -141,9 +139,7 @@ def start_hosts(command):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    return [
-        start([*command, f"--coordinator={address}", "--processes=2", f"--process-id={i}"]) for i in range(2)
-    ]
+    return [start([*command, f"--coordinator={address}", "--processes=2", f"--process-id={i}"]) for i in range(2)]
 
 
 @pytest.mark.parametrize(("method", "budget"), [("lo2ln", None), ("fact", 0)])

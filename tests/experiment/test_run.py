@@ -44,9 +44,7 @@ def test_results_have_the_documented_form_and_the_saved_model_scores_them(finish
     model, paths = Learner.load(finished / "model"), sorted((photos / "test").glob("*/*.png"))
     right = model.predict(paths) == [path.parent.name for path in paths]
     assert results["summary"]["last_accuracy"] == pytest.approx(100 * right.mean())
-    assert last["recall"] == pytest.approx(
-        dict(zip(model.classes, 100 * right.reshape(4, 3).mean(1), strict=True))
-    )
+    assert last["recall"] == pytest.approx(dict(zip(model.classes, 100 * right.reshape(4, 3).mean(1), strict=True)))
     assert last["stored_bytes"] == model.stored_bytes
     assert load_config(finished / "config.json") == model.config
 
@@ -84,6 +82,15 @@ def test_another_config_or_other_data_is_refused_with_the_difference(config, fin
     assert contents(finished) == before
 
 
+def test_a_finished_run_does_not_take_on_a_task_that_its_model_would_lack(settings, tmp_path):
+    layouts.write_folders(data := tmp_path / "data", classes=2, train=9, test=3)
+    config = load_config("fact_digits", settings | {"data.source": data, "method.capacity": 4})
+    run_experiment(config, tmp_path / "run")
+    layouts.write_folders(data, classes=4, train=9, test=3)
+    with pytest.raises(UserError, match="ended after task 0, and this data goes on to task 1"):
+        run_experiment(config, tmp_path / "run")
+
+
 @pytest.mark.parametrize("name", ["config.json", "results.json", "model/mine.txt"])
 def test_a_folder_of_other_files_is_left_alone(config, tmp_path, name):
     layouts.write_lines(tmp_path / name, ["{}"])
@@ -97,9 +104,7 @@ def test_init_from_skips_task_0_and_gives_the_same_run(config, finished, tmp_pat
     run_experiment(other, tmp_path / "reused", init_from=finished)
     assert "task 0 contrast" not in capsys.readouterr().err
     run_experiment(other, tmp_path / "whole")
-    assert_identical(
-        *(Learner.load(tmp_path / name / "model").state.to_tree() for name in ("reused", "whole"))
-    )
+    assert_identical(*(Learner.load(tmp_path / name / "model").state.to_tree() for name in ("reused", "whole")))
 
 
 @pytest.mark.parametrize(
@@ -116,9 +121,7 @@ def test_init_from_refuses_another_task_0(config, finished, tmp_path, change, me
 
 def test_divergence_stops_at_once_and_keeps_the_last_good_checkpoint(config, finished, tmp_path, monkeypatch):
     rate = PhaseRun._rate
-    monkeypatch.setattr(
-        PhaseRun, "_rate", lambda run, step: np.inf if (run.task, step) == (1, 5) else rate(run, step)
-    )
+    monkeypatch.setattr(PhaseRun, "_rate", lambda run, step: np.inf if (run.task, step) == (1, 5) else rate(run, step))
     with pytest.raises(DivergenceError, match="task 1, phase contrast, epoch 2, step 2"):
         run_experiment(load_config(config, {"train.checkpoint_seconds": 1e-9}), tmp_path)
     assert len(read_results(tmp_path)["tasks"]) == 1
@@ -135,10 +138,8 @@ def test_a_run_in_a_bucket_resumes(config, finished, bucket, monkeypatch, capsys
         patch.setattr(PhaseRun, "_rate", lambda run, step: np.inf if run.task else rate(run, step))
         run_experiment(config, "gs://runs/first")
     run_experiment(config, "gs://runs/first")
-    assert "Continuing from a checkpoint: 1 tasks" in capsys.readouterr().err
-    assert_identical(
-        *(Learner.load(f"{folder}/model").state.to_tree() for folder in ("gs://runs/first", finished))
-    )
+    assert "Continuing from a checkpoint: task 1, step 0" in capsys.readouterr().err
+    assert_identical(*(Learner.load(f"{folder}/model").state.to_tree() for folder in ("gs://runs/first", finished)))
     assert sorted(bucket.ls("runs/first/checkpoints", detail=False)) == [
         f"runs/first/checkpoints/{name}" for name in ("1", "2", "task0")
     ]

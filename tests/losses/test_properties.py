@@ -66,8 +66,6 @@ def test_an_empty_mask_gives_zero(loss):
 def test_lone_rows_and_huge_logits_stay_finite(loss, scale, rows):
     # Among the first six rows no label repeats, so no anchor has a positive.
     x, other, _ = batch(0)
-    value, gradient = loss(
-        np.float32(scale) * x, np.float32(scale) * other, np.arange(12) % 6, np.arange(12) < rows
-    )
+    value, gradient = loss(np.float32(scale) * x, np.float32(scale) * other, np.arange(12) % 6, np.arange(12) < rows)
     assert 0 <= value < np.inf
     assert np.isfinite(gradient).all()

@@ -28,9 +28,7 @@ def second_task():
 def project(params, stats, x):
     f = reference.upper(reference.lower(x, params["backbone"], stats, True), params["backbone"], stats, True)
     first, second = params["head"]["hidden"], params["head"]["output"]
-    return reference.unit(
-        jax.nn.relu(f @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"]
-    )
+    return reference.unit(jax.nn.relu(f @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"])
 
 
 def log_relations(z, temperature):
@@ -56,9 +54,7 @@ def test_two_steps_agree_with_a_literal_transcription(second_task):
     assert not np.array_equal(views[0:10:2], views[1:10:2])
     x, y = jnp.vstack([views[0:10:2], views[1:10:2]]), np.tile(y, 2)
     params = past = {group: learner.state.params[group] for group in ("backbone", "head")}
-    literal = jax.value_and_grad(
-        lambda p, s: literal_loss(p, s, past, x, y, y >= 2, method.temperature), has_aux=True
-    )
+    literal = jax.value_and_grad(lambda p, s: literal_loss(p, s, past, x, y, y >= 2, method.temperature), has_aux=True)
     literal, stats, momentum = jax.jit(literal), state.stats["backbone"], None
     for epoch, (actual, terms) in enumerate(reference.engine_steps(phase, state, batch, [0, 1]), start=1):
         (loss, stats), gradient = literal(params, stats)
@@ -77,9 +73,7 @@ def test_buffered_images_are_never_anchors(second_task, monkeypatch):
     twin = Learner(learner.config)
     twin.state, twin.tasks = learner.state, list(learner.tasks)
     twin.learn_examples(task.examples, [2, 3], Monitor(), [])
-    labels, current = (
-        np.concatenate([getattr(b, name)[b.mask] for b in fed]) for name in ("labels", "is_current")
-    )
+    labels, current = (np.concatenate([getattr(b, name)[b.mask] for b in fed]) for name in ("labels", "is_current"))
     assert set(labels[current]) == {2, 3}
     assert set(labels[~current]) == {0, 1}
 
@@ -107,10 +101,7 @@ def test_ablations(second_task):
     contrast, probe = build_method(tiny_config("co2l", method__replay=False)).phases(state, task)
     assert sorted(contrast.sampler(rng)) == list(range(20))
     assert probe.sampler(rng).max() >= 20
-    assert (
-        "past"
-        not in build_method(tiny_config("co2l", method__ird_weight=0)).begin_task(learner.state, task).extras
-    )
+    assert "past" not in build_method(tiny_config("co2l", method__ird_weight=0)).begin_task(learner.state, task).extras
 
 
 def test_tasks_of_one_shape_compile_once_and_carry_momentum_and_a_bounded_buffer():

@@ -33,9 +33,7 @@ def literal_loss(params, stats, fixed, allowed, x, y, share, partner, gamma):
     l1, l2, l3, l4 = [], [], [], []
     for i in range(len(y)):
         l1.append(cross_entropy(z[i, :known], y[i]))
-        l2.append(
-            cross_entropy(z[i].at[y[i]].set(-1e9), known + jnp.argmax(z[i, known:] * allowed[y[i], known:]))
-        )
+        l2.append(cross_entropy(z[i].at[y[i]].set(-1e9), known + jnp.argmax(z[i, known:] * allowed[y[i], known:])))
         if y[i] != y[partner[i]]:
             a, b = known + jnp.argmax(m[i, known:]), jnp.argmax(m[i, :known])
             l3.append(cross_entropy(m[i], a))
@@ -50,15 +48,7 @@ def test_two_steps_agree_with_a_literal_transcription():
     batch = reference.padded_batch(task.examples.images, y)
     augment_key, mix_key = jax.random.split(reference.step_key())
     x, (share, partner) = method.augment(augment_key, batch)[:8], draw_mixup(mix_key, batch.mask, 0.5)
-    constants = (
-        state.params["classifier"][4:],
-        state.extras["allowed"],
-        x,
-        y,
-        share,
-        np.asarray(partner[:8]),
-        0.5,
-    )
+    constants = (state.params["classifier"][4:], state.extras["allowed"], x, y, share, np.asarray(partner[:8]), 0.5)
     literal = jax.jit(jax.value_and_grad(lambda p, s: literal_loss(p, s, *constants), has_aux=True))
 
     params, stats, momentum = state.params, state.stats["backbone"], None

@@ -63,9 +63,7 @@ def test_new_rows_are_imprinted_at_the_old_rows_length(stages, grown):
     features = stages[1].embed(task.examples.images)
     features = unit(np.hstack([features, features[:, -64:]]))
     directions = unit(features.reshape(3, 10, -1).mean(axis=1))
-    np.testing.assert_allclose(
-        weights[5:], np.linalg.norm(weights[:5], axis=1).mean() * directions, atol=1e-5
-    )
+    np.testing.assert_allclose(weights[5:], np.linalg.norm(weights[:5], axis=1).mean() * directions, atol=1e-5)
     assert 0.9 * 192**-0.5 < np.abs(weights[:5, 128:]).max() <= 192**-0.5
     assert state.extras["class_counts"].tolist() == [4] * 5 + [10] * 3
 
@@ -110,10 +108,7 @@ def test_a_new_and_an_old_step_agree_with_a_literal_transcription(stages, grown)
     # The teacher here is a whole second network.
     past = stages[1].state
     low = reference.lower(x, past.params["trunk"], past.stats["trunk"], False)
-    pairs = (
-        (past.params["frozen"]["0"], past.stats["frozen"]["0"]),
-        (past.params["branch"], past.stats["branch"]),
-    )
+    pairs = ((past.params["frozen"]["0"], past.stats["frozen"]["0"]), (past.params["branch"], past.stats["branch"]))
     z = jnp.hstack([reference.upper(low, p, s, False, True) for p, s in pairs])
     teacher = past.params["scale"] * unit(z) @ unit(growth.classifier_matrix(past.params)).T
 
@@ -151,9 +146,7 @@ def test_nothing_frozen_is_differentiated(grown, monkeypatch):
         0,
         0.1,
     )
-    steps = [
-        make_step(phase.loss(epoch), phase.optimizer, phase.trains, devices.replicated()) for epoch in (0, 1)
-    ]
+    steps = [make_step(phase.loss(epoch), phase.optimizer, phase.trains, devices.replicated()) for epoch in (0, 1)]
     new, old = (step.lower(*arguments).as_text().count("stablehlo.convolution") for step in steps)
     # The trunk has 6 convolutions and a branch 3. Backward: the branch's 3 kernels, and one input inside it.
     assert (new, old) == (6 + 3 * 3 + 4, 6 + 3 * 3)

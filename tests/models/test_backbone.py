@@ -47,9 +47,7 @@ def test_initial_weights():
 
 
 def test_bfloat16_changes_the_arithmetic_but_not_what_is_kept():
-    exact, mixed = (
-        Backbone(ModelOptions("resnet8", precision=p), (8, 8, 3)) for p in ("float32", "bfloat16")
-    )
+    exact, mixed = (Backbone(ModelOptions("resnet8", precision=p), (8, 8, 3)) for p in ("float32", "bfloat16"))
     params, stats = exact.init(np.random.default_rng(0))
     x, mask = np.random.default_rng(1).standard_normal((8, 8, 8, 3), "f"), np.ones(8, bool)
 

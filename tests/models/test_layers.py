@@ -55,6 +55,4 @@ def test_batch_norm_ignores_padding_and_keeps_the_unbiased_variance():
     }
     y, updated = BatchNorm().apply(variables, x, mask, mutable=["stats"])
     np.testing.assert_allclose(y.ravel()[:2], [-1, 1], atol=1e-4)
-    np.testing.assert_allclose(
-        [updated["stats"]["mean"], updated["stats"]["variance"]], [[0.2], [0.9 + 0.1 * 2]]
-    )
+    np.testing.assert_allclose([updated["stats"]["mean"], updated["stats"]["variance"]], [[0.2], [0.9 + 0.1 * 2]])

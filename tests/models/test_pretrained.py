@@ -40,8 +40,7 @@ def tensors():
     for conv, norm, inputs, outputs, size in layers:
         tensors[f"{conv}.weight"] = rng.random((outputs, inputs, size, size), "f")
         tensors |= {
-            f"{norm}.{name}": rng.random(outputs, "f")
-            for name in ("weight", "bias", "running_mean", "running_var")
+            f"{norm}.{name}": rng.random(outputs, "f") for name in ("weight", "bias", "running_mean", "running_var")
         }
     return tensors
 
@@ -50,13 +49,9 @@ def test_a_local_file_or_its_folder_loads(tensors, tmp_path):
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
     for place in (tmp_path, tmp_path / "model.safetensors"):
         _, params, stats = load(place)
+        assert params["stage2"]["block0"]["conv1"]["kernel"][0, 2, 5, 7] == tensors["layer2.0.conv1.weight"][7, 5, 0, 2]
         assert (
-            params["stage2"]["block0"]["conv1"]["kernel"][0, 2, 5, 7]
-            == tensors["layer2.0.conv1.weight"][7, 5, 0, 2]
-        )
-        assert (
-            stats["stage3"]["block0"]["shortcut_norm"]["variance"]
-            == tensors["layer3.0.downsample.1.running_var"]
+            stats["stage3"]["block0"]["shortcut_norm"]["variance"] == tensors["layer3.0.downsample.1.running_var"]
         ).all()
 
 

@@ -47,9 +47,7 @@ def auto_augment(image: jax.Array, draws: jax.Array, policy: str) -> jax.Array:
     for steps, (chance, sign) in zip(zip(*pairs, strict=True), draws[1:].reshape(2, 2), strict=True):
         applies = chance < jnp.array([step.probability for step in steps])[pair]
         recipes = [recipe_for(step, s, image.shape[-1]) for step in steps for s in (1, -1)]
-        image = apply_recipe(
-            image, [Recipe(), *recipes], jnp.where(applies, 1 + 2 * pair + below(sign, 2), 0)
-        )
+        image = apply_recipe(image, [Recipe(), *recipes], jnp.where(applies, 1 + 2 * pair + below(sign, 2), 0))
     return image
 
 
@@ -109,9 +107,7 @@ def _warp(image: jax.Array, recipe: Recipe, *, cubic: bool) -> jax.Array:
         down, right = recipe.cubic_axis
         row, column = jnp.floor(y - down / 2), jnp.floor(x - right / 2)
         t = down * (y - 0.5 - row) + right * (x - 0.5 - column)
-        a, b, c, d = (
-            read(image, row + k * down, column + k * right).astype(jnp.float32) for k in (-1, 0, 1, 2)
-        )
+        a, b, c, d = (read(image, row + k * down, column + k * right).astype(jnp.float32) for k in (-1, 0, 1, 2))
         spline = b + t * (c - a + t * (2 * (a - b) + c - d + t * (b - a + d - c)))
         warped = jnp.clip(spline, 0, 255).astype(jnp.uint8)
     else:

@@ -33,9 +33,7 @@ def shift_hue(image: jax.Array, turns: jax.Array) -> jax.Array:
     value = jnp.maximum(jnp.maximum(red, green), blue)
     chroma = value - jnp.minimum(jnp.minimum(red, green), blue)
     hue_by_chroma = jnp.where(
-        value == red,
-        green - blue,
-        jnp.where(value == green, 2 * chroma + blue - red, 4 * chroma + red - green),
+        value == red, green - blue, jnp.where(value == green, 2 * chroma + blue - red, 4 * chroma + red - green)
     )
     sixths = hue_by_chroma / jnp.maximum(chroma, 1e-6) + 6 * turns
     # A channel is at its fullest within a sixth of a turn of its own hue, and emptiest beyond two sixths.

@@ -68,9 +68,7 @@ def gaussian_blur(image: jax.Array, sigma: jax.Array) -> jax.Array:
         return jnp.where(distance <= radius, jnp.exp(-0.5 * (distance / sigma) ** 2), 0)
 
     # A pixel also counts at its reflections in the first and last pixels, which have none in themselves.
-    weights = (
-        kernel(sources) + kernel(-sources) * (sources > 0) + kernel(2 * last - sources) * (sources < last)
-    )
+    weights = kernel(sources) + kernel(-sources) * (sources > 0) + kernel(2 * last - sources) * (sources < last)
     return _average(image, weights, weights)
 
 
@@ -114,8 +112,6 @@ def is_inside(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
 
 def _average(image: jax.Array, row_weights: jax.Array, column_weights: jax.Array) -> jax.Array:
     """A separable weighted mean, as two matrix products. Weights are [output, input]."""
-    rows, columns = (
-        weights / weights.sum(axis=1, keepdims=True) for weights in (row_weights, column_weights)
-    )
+    rows, columns = (weights / weights.sum(axis=1, keepdims=True) for weights in (row_weights, column_weights))
     narrowed = jnp.einsum("chw,xw->chx", image.astype(jnp.float32), columns)
     return jnp.einsum("chx,yh->cyx", narrowed, rows)

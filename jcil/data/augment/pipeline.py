@@ -62,9 +62,7 @@ class Augmentation:
         if self.area[0] > self.area[1]:
             raise UserError(f"augment.area must go from small to large, not {self.area}.")
 
-    def __call__(
-        self, key: jax.Array, images: jax.Array, size: int, aspects: jax.Array | None = None
-    ) -> jax.Array:
+    def __call__(self, key: jax.Array, images: jax.Array, size: int, aspects: jax.Array | None = None) -> jax.Array:
         """Augments a batch. What happens to a row depends on the key and its position, not on the other rows.
 
         Args:
@@ -92,18 +90,14 @@ class Augmentation:
         image = self._crop(image, draws["crop"], aspect, size)
         if self.rotation or self.shift:
             amounts = between(draws["warp"], -1, 1)
-            image = geometry.rotate_and_shift(
-                image, self.rotation * amounts[0], self.shift * size * amounts[1:]
-            )
+            image = geometry.rotate_and_shift(image, self.rotation * amounts[0], self.shift * size * amounts[1:])
         if self.flip:
             image = jnp.where(draws["flip"] < 0.5, image[..., ::-1], image)
         if self.auto_augment:
             image = auto_augment(_to_uint8(image), draws["auto_augment"], self.auto_augment)
         image = image.astype(jnp.float32)
         if self.jitter:
-            image = jnp.where(
-                draws["jitter"][0] < self.jitter, colour.jitter(image, draws["jitter"][1:]), image
-            )
+            image = jnp.where(draws["jitter"][0] < self.jitter, colour.jitter(image, draws["jitter"][1:]), image)
         if self.grey:
             image = jnp.where(draws["grey"] < self.grey, colour.grey(image), image)
         if self.blur:

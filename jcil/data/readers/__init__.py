@@ -57,9 +57,7 @@ _ENTRIES = {
 
 def data_directory(given: str | os.PathLike | None) -> str:
     """`data.dir`, or else its default."""
-    return os.fspath(
-        given or os.environ.get("JCIL_DATA_DIR") or platformdirs.user_cache_path("jcil") / "data"
-    )
+    return os.fspath(given or os.environ.get("JCIL_DATA_DIR") or platformdirs.user_cache_path("jcil") / "data")
 
 
 def read_source(source: str, directory: str | os.PathLike | None, seed: int) -> Source:

@@ -11,9 +11,7 @@ from jcil.data.readers.tables import read_table
 from jcil.data.source import Source, Split
 
 _TILES = "Kather_texture_2016_image_tiles_5000"
-CCH5000 = Download(
-    f"https://zenodo.org/records/53169/files/{_TILES}.zip", "md5:0ddbebfc56344752028fda72602aaade"
-)
+CCH5000 = Download(f"https://zenodo.org/records/53169/files/{_TILES}.zip", "md5:0ddbebfc56344752028fda72602aaade")
 
 
 def read_cch5000(directory: Path, seed: int) -> Source:
@@ -24,9 +22,7 @@ def read_cch5000(directory: Path, seed: int) -> Source:
     images = class_images(tiles)
     classes = class_order(images)
     if (home / "train.csv").exists():
-        return Source(
-            classes, _listed(home / "train.csv", tiles, classes), _listed(home / "test.csv", tiles, classes)
-        )
+        return Source(classes, _listed(home / "train.csv", tiles, classes), _listed(home / "test.csv", tiles, classes))
     whole = to_split(images, classes, tiles)
     return divide(classes, whole.images, whole.labels, draw_test_rows(whole.labels, seed))
 

@@ -10,12 +10,8 @@ from jcil.data.readers.download import Download, damaged, unpack
 from jcil.data.readers.shots import with_standard_shots
 from jcil.data.source import Source, Split
 
-CIFAR10 = Download(
-    "https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "md5:c58f30108f718f92721af3b95e74349a"
-)
-CIFAR100 = Download(
-    "https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "md5:eb9058c3a382ffc7106e4002c42a8d85"
-)
+CIFAR10 = Download("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "md5:c58f30108f718f92721af3b95e74349a")
+CIFAR100 = Download("https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "md5:eb9058c3a382ffc7106e4002c42a8d85")
 _TRAIN_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
 
 

@@ -13,8 +13,7 @@ from jcil.data.readers.tables import read_pairs
 from jcil.data.source import Source
 
 CUB200 = Download(
-    "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz",
-    "md5:97eceeb196236b17998738112f37df78",
+    "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz", "md5:97eceeb196236b17998738112f37df78"
 )
 
 

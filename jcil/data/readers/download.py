@@ -84,9 +84,7 @@ def unpack(archive: Path, folder: Path) -> Path:
             _extract(archive, staging)
             (staging / folder.name if (staging / folder.name).is_dir() else staging).rename(folder)
         except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise UserError(
-                f"{archive} is damaged or unsafe to unpack. Delete it and get it again."
-            ) from error
+            raise UserError(f"{archive} is damaged or unsafe to unpack. Delete it and get it again.") from error
         finally:
             shutil.rmtree(staging, ignore_errors=True)
     return folder

@@ -51,11 +51,7 @@ def _grades(path: Path) -> dict[str, str]:
     """Grades by file name."""
     table = read_table(path, ["image", "level"], numbers=["level"])
     images = (image.removesuffix(".jpeg") for image in table["image"])
-    return {
-        f"{image}.jpeg": level
-        for image, level in zip(images, table["level"], strict=True)
-        if image not in DROPPED
-    }
+    return {f"{image}.jpeg": level for image, level in zip(images, table["level"], strict=True) if image not in DROPPED}
 
 
 def _processed(root: Path, split: str, names: list[str], origin: Path) -> list[str]:

@@ -33,9 +33,7 @@ def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
 
 
 def is_folder(entry: os.DirEntry[str]) -> bool:
-    return (
-        os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-    )  # is_dir raises on a link to itself.
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # is_dir raises on a link to itself.
 
 
 def is_image(entry: os.DirEntry[str]) -> bool:
@@ -109,8 +107,7 @@ def _respelt(name: str, folder: Path) -> str | None:
 def refuse_missing(missing: list[str], folder: Path, origin: Path | str) -> None:
     if missing:
         raise UserError(
-            f"{origin} lists images that are not there: {some_of(missing)}.\n"
-            f"Put them in {folder}, or correct the list."
+            f"{origin} lists images that are not there: {some_of(missing)}.\nPut them in {folder}, or correct the list."
         )
 
 

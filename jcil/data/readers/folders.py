@@ -4,14 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from jcil.data.readers.files import (
-    find_images,
-    is_folder,
-    is_image,
-    leads_back,
-    refuse_unsupported,
-    visible_entries,
-)
+from jcil.data.readers.files import find_images, is_folder, is_image, leads_back, refuse_unsupported, visible_entries
 from jcil.data.readers.names import (
     TEST_NAMES,
     TRAIN_NAMES,

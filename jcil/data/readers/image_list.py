@@ -6,15 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jcil.data.readers.files import listed_files, refuse_unsupported
-from jcil.data.readers.names import (
-    TEST_NAMES,
-    TRAIN_NAMES,
-    VALIDATION_NAMES,
-    class_order,
-    some_of,
-    tidy,
-    to_labels,
-)
+from jcil.data.readers.names import TEST_NAMES, TRAIN_NAMES, VALIDATION_NAMES, class_order, some_of, tidy, to_labels
 from jcil.data.readers.splits import divide, draw_test_rows, same_file_ties
 from jcil.data.readers.tables import read_table
 from jcil.data.source import Source
@@ -32,9 +24,7 @@ def read_image_list(path: Path, seed: int) -> Source:
     refuse_unsupported(table["path"])
     images, names = np.array(table["path"], object), np.array(table["label"], object)
     # A blank group ties its row to no other.
-    groups = np.array(
-        [tidy(group).casefold() or row for row, group in enumerate(table.get("group", []))], object
-    )
+    groups = np.array([tidy(group).casefold() or row for row, group in enumerate(table.get("group", []))], object)
     is_train, is_test = _given_split(path, table.get("split", ["train"] * len(images)))
     classes = class_order(names[is_train])
     if not is_test.any():
@@ -62,9 +52,7 @@ def _given_split(path: Path, values: list[str]) -> tuple[np.ndarray, np.ndarray]
     if unknown := [v for v in set(values) if v.casefold() not in TRAIN_NAMES + TEST_NAMES + VALIDATION_NAMES]:
         raise UserError(f"{path} has the split {min(unknown)!r}. Write train, val or test in every row.")
     splits = np.array([value.casefold() for value in values])
-    is_train, is_test, is_validation = (
-        np.isin(splits, n) for n in (TRAIN_NAMES, TEST_NAMES, VALIDATION_NAMES)
-    )
+    is_train, is_test, is_validation = (np.isin(splits, n) for n in (TRAIN_NAMES, TEST_NAMES, VALIDATION_NAMES))
     if not is_train.any():
         raise UserError(f"{path} has no row whose split is train.")
     if is_test.any() and is_validation.any():

@@ -22,10 +22,7 @@ def read_mnist(directory: Path, seed: int) -> Source:
     places = (home, directory / "MNIST" / "raw", directory)  # The second is torchvision's.
     root = next((place for place in places if any(place.glob("*-ubyte*"))), home)
     train, test = (
-        Split(
-            _array(root, f"{prefix}-images-idx3-ubyte"),
-            _array(root, f"{prefix}-labels-idx1-ubyte").astype(np.int32),
-        )
+        Split(_array(root, f"{prefix}-images-idx3-ubyte"), _array(root, f"{prefix}-labels-idx1-ubyte").astype(np.int32))
         for prefix in ("train", "t10k")
     )
     return Source(tuple(map(str, range(train.labels.max() + 1))), train, test)

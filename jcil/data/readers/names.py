@@ -28,9 +28,7 @@ def class_order(names: Iterable[str]) -> tuple[str, ...]:
     for name in classes:
         # Not an error, because the letters "a" and "A" may well be two classes.
         if (other := spellings.setdefault(name.casefold(), name)) != name:
-            logging.getLogger(__name__).warning(
-                "%r and %r differ only in case, and are two classes.", other, name
-            )
+            logging.getLogger(__name__).warning("%r and %r differ only in case, and are two classes.", other, name)
     return classes
 
 
@@ -48,9 +46,7 @@ def to_labels(names: Iterable[str], classes: Sequence[str], origin: Path) -> np.
         name = error.args[0]
         hint = suggest(name, classes)
         hint = hint if len(hint) < 100 else "Correct it, or add training images."
-        raise UserError(
-            f"{origin} has the class {name!r}, which is not among the training classes. {hint}"
-        ) from None
+        raise UserError(f"{origin} has the class {name!r}, which is not among the training classes. {hint}") from None
 
 
 def file_split(paths: Iterable[str], labels: Sequence[int] | np.ndarray) -> Split:

@@ -12,9 +12,7 @@ def normalise_retina(photograph: Image.Image) -> Image.Image:
     square = _crop_to_disc(photograph.convert("RGB"))
     # Unlike resize, this does not smooth first, and nor do the authors.
     whole = (0, 0, *square.size)
-    pixels = np.asarray(
-        square.transform((SIDE, SIDE), Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR)
-    )
+    pixels = np.asarray(square.transform((SIDE, SIDE), Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR))
     red, green, blue = np.moveaxis(pixels, -1, 0)
     mask = _foreground(pixels) & ~((red >= 220) & (blue >= 220) & (green <= 30))
     result = np.zeros_like(pixels)

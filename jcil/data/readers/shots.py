@@ -12,8 +12,7 @@ from jcil.data.source import Source
 from jcil.errors import UserError
 
 INDEX_URL = (
-    "https://raw.githubusercontent.com/zhoudw-zdw/CVPR22-Fact/"
-    "825933b118e154a6e8736dec78cc68f927fb72c4/data/index_list"
+    "https://raw.githubusercontent.com/zhoudw-zdw/CVPR22-Fact/825933b118e154a6e8736dec78cc68f927fb72c4/data/index_list"
 )
 SHA256 = {
     "cifar100/session_2.txt": "654db7b72e383a1aac94a4e570ea26c9f3cb8b7bf95a7aff2a9e1626f4e0b330",

@@ -36,15 +36,11 @@ def read_table(
         if cells == header:  # Tables that were joined end to end.
             continue
         if any(cells[len(header) :]):
-            raise UserError(
-                f"{path}, line {line}, has more cells than the header. Quote values with {delimiter!r}."
-            )
+            raise UserError(f"{path}, line {line}, has more cells than the header. Quote values with {delimiter!r}.")
         for index, (name, position) in enumerate(positions.items()):
             value = cells[position] if position < len(cells) else ""
             if not value and index < len(required):
-                raise UserError(
-                    f"{path}, line {line}, has no {header[position]}. Fill it in or delete the line."
-                )
+                raise UserError(f"{path}, line {line}, has no {header[position]}. Fill it in or delete the line.")
             table[name].append(_number(value, f"{path}, line {line}") if name in numbers else value)
     if not any(table.values()):
         raise UserError(f"{path} has no rows below its header.")
@@ -62,9 +58,7 @@ def read_pairs(path: Path) -> dict[str, str]:
     """The first two fields of each line of a data set's own list, which has no header."""
     rows = [fields for line in read_text(path).splitlines() if (fields := line.split())]
     if short := [fields for fields in rows if len(fields) < 2]:
-        raise UserError(
-            f"{path} is damaged: {short[0][0]} has no value. Delete the data set and get it again."
-        )
+        raise UserError(f"{path} is damaged: {short[0][0]} has no value. Delete the data set and get it again.")
     return {fields[0]: fields[1] for fields in rows}
 
 
@@ -76,9 +70,7 @@ def _rows(path: Path, lines: list[str], start: int, delimiter: str) -> Iterator[
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
                 # A quote left open swallows the rows below it without any error from the parser.
-                if start + reader.line_num > line and any(
-                    _has_rows(cell, delimiter, len(cells)) for cell in cells
-                ):
+                if start + reader.line_num > line and any(_has_rows(cell, delimiter, len(cells)) for cell in cells):
                     raise csv.Error
                 yield line, stripped
             line = start + reader.line_num + 1

@@ -11,9 +11,7 @@ from jcil.data.readers.names import file_split, to_labels
 from jcil.data.readers.tables import read_pairs, read_text
 from jcil.data.source import Source, Split
 
-TINY_IMAGENET = Download(
-    "http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5:90528d7ca1a48142e341f4ef8d21d0de"
-)
+TINY_IMAGENET = Download("http://cs231n.stanford.edu/tiny-imagenet-200.zip", "md5:90528d7ca1a48142e341f4ef8d21d0de")
 
 
 def read_tiny_imagenet(directory: Path, seed: int) -> Source:
@@ -28,8 +26,7 @@ def read_tiny_imagenet(directory: Path, seed: int) -> Source:
         classes,
         to_split(class_images(root / "train"), classes, root / "train"),
         file_split(
-            listed_files(wnids, root / "val" / "images", annotations),
-            to_labels(wnids.values(), classes, annotations),
+            listed_files(wnids, root / "val" / "images", annotations), to_labels(wnids.values(), classes, annotations)
         ),
     )
 
@@ -38,8 +35,6 @@ def _repacked(folder: Path, split: str) -> Split:
     """Mammoth's arrays, which Co2L's authors used, truncated to bytes as they do."""
     parts = sorted(path.name.removeprefix("x_") for path in folder.glob(f"x_{split}_*.npy"))
     with damaged(folder):
-        images = [
-            (np.load(folder / f"x_{part}", allow_pickle=False) * 255).astype(np.uint8) for part in parts
-        ]
+        images = [(np.load(folder / f"x_{part}", allow_pickle=False) * 255).astype(np.uint8) for part in parts]
         labels = [np.load(folder / f"y_{part}", allow_pickle=False) for part in parts]
         return Split(np.concatenate(images), np.concatenate(labels).astype(np.int32))

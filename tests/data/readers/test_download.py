@@ -47,9 +47,7 @@ def test_a_set_and_its_shots_are_downloaded_once(tmp_path, url, monkeypatch):
     archive = pack(public / "cifar-100-python", "gztar")
     monkeypatch.setattr(cifar, "CIFAR100", Download(f"{url}/{archive.name}", f"sha256:{sha256(archive)}"))
     monkeypatch.setattr(shots, "INDEX_URL", f"{url}/index_list")
-    monkeypatch.setitem(
-        shots.SHA256, "cifar100/session_2.txt", sha256(public / "index_list/cifar100/session_2.txt")
-    )
+    monkeypatch.setitem(shots.SHA256, "cifar100/session_2.txt", sha256(public / "index_list/cifar100/session_2.txt"))
     for _ in range(2):
         source = read_source("cifar100", tmp_path / "new/data", 0)
         assert source.standard_shots().tolist() == [3, 8, 13, 18, 4, 9, 14, 19]

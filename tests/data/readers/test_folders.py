@@ -25,9 +25,7 @@ def read(root, seed=0):
 
 
 def listing(source, split, root):
-    return {
-        os.path.relpath(p, root): source.classes[n] for p, n in zip(split.images, split.labels, strict=True)
-    }
+    return {os.path.relpath(p, root): source.classes[n] for p, n in zip(split.images, split.labels, strict=True)}
 
 
 @pytest.mark.parametrize(("train", "test"), [("train", "test"), ("Train", "TEST"), ("training", "val")])
@@ -91,9 +89,7 @@ def test_mistakes_are_named(tmp_path, files, message):
 
 
 def test_a_drawn_split_follows_from_the_seed_and_the_names_alone(tmp_path):
-    files = [
-        f"{name}/{index}.png" for name, size in {"a": 20, "b": 2, "c": 1}.items() for index in range(size)
-    ]
+    files = [f"{name}/{index}.png" for name, size in {"a": 20, "b": 2, "c": 1}.items() for index in range(size)]
     forwards, backwards = tree(tmp_path / "1", *files), tree(tmp_path / "2", *reversed(files))
 
     def drawn(root, seed):
@@ -104,18 +100,14 @@ def test_a_drawn_split_follows_from_the_seed_and_the_names_alone(tmp_path):
     assert drawn(forwards, 0) == drawn(backwards, 0) != drawn(forwards, 1)
 
 
-@pytest.mark.parametrize(
-    ("copy", "folder"), [(shutil.copy, "class0"), (os.symlink, "class1"), (os.link, "class1")]
-)
+@pytest.mark.parametrize(("copy", "folder"), [(shutil.copy, "class0"), (os.symlink, "class1"), (os.link, "class1")])
 def test_copies_and_links_stay_on_one_side(tmp_path, copy, folder):
     write_folders(tmp_path, classes=2, train=10, test=0)
     for index in range(10):
         copy(tmp_path / f"class0/{index}.png", tmp_path / folder / f"again{index}.png")
     for seed in range(5):
         source = read(tmp_path, seed)
-        train, test = (
-            {Path(path).read_bytes() for path in split.images} for split in (source.train, source.test)
-        )
+        train, test = ({Path(path).read_bytes() for path in split.images} for split in (source.train, source.test))
         assert test and not train & test
 
 

@@ -24,9 +24,7 @@ def shown_labels(split):
     labels = []
     for image in split.images:
         pixels = np.atleast_3d(open_image(image)).astype(float)
-        looks = np.stack(
-            [layouts.pixels(label, 0, len(pixels))[..., : pixels.shape[2]] for label in range(7)]
-        )
+        looks = np.stack([layouts.pixels(label, 0, len(pixels))[..., : pixels.shape[2]] for label in range(7)])
         labels.append(np.abs(looks - pixels).sum((1, 2, 3)).argmin())
     return labels
 
@@ -82,12 +80,7 @@ def test_a_name_wins_over_a_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("typed", "hint"),
-    [
-        ("CIFAR-100", "mean cifar100"),
-        ("photo/x", r"mean .*/photos/x\?"),
-        ("far/away", "no .*/far"),
-        ("", "Choose"),
-    ],
+    [("CIFAR-100", "mean cifar100"), ("photo/x", r"mean .*/photos/x\?"), ("far/away", "no .*/far"), ("", "Choose")],
 )
 def test_a_mistyped_source_gets_a_hint(tmp_path, monkeypatch, typed, hint):
     (tmp_path / "photos/x").mkdir(parents=True)
@@ -183,9 +176,7 @@ def test_tiny_imagenet_repacked(tmp_path):
     folder.mkdir(parents=True)
     for split, count in (("train", 4), ("val", 1)):
         for label in range(5):
-            np.save(
-                folder / f"x_{split}_{label + 1:02d}", [layouts.pixels(label, i) / 255 for i in range(count)]
-            )
+            np.save(folder / f"x_{split}_{label + 1:02d}", [layouts.pixels(label, i) / 255 for i in range(count)])
             np.save(folder / f"y_{split}_{label + 1:02d}", [label] * count)
     assert_read_truly(read_source("tiny_imagenet", tmp_path, 0))
     np.save(folder / "y_val_01", np.array([{}]))
@@ -207,8 +198,7 @@ def test_imagenet_as_a_plain_tree(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "cause"),
-    [([3, 4, 999], "999 is not a training"), ([3, 8, 4], "equally"), ([3, 3, 4, 9], "distinct")],
+    ("rows", "cause"), [([3, 4, 999], "999 is not a training"), ([3, 8, 4], "equally"), ([3, 3, 4, 9], "distinct")]
 )
 def test_shots_that_do_not_match_the_data(tmp_path, rows, cause):
     layouts.write_cifar100(tmp_path, **SMALL)
@@ -251,11 +241,7 @@ def test_ham10000_one_hot_lists(tmp_path):
     layouts.write_lines(root / "train.csv", [header, "a;0;0;0;0;0;0;1", "b;0,0;1,0;0.0;0;0;0;0"])
     layouts.write_lines(root / "val.csv", [header, "c;0;0;0;0;0;0;1.0"])
     source = read_source("ham10000", tmp_path, 0)
-    assert (source.classes, source.train.labels.tolist(), stems(source.test)) == (
-        ("NV", "VASC"),
-        [1, 0],
-        ["c"],
-    )
+    assert (source.classes, source.train.labels.tolist(), stems(source.test)) == (("NV", "VASC"), [1, 0], ["c"])
     layouts.write_lines(root / "val.csv", [header, "c;1;0;0;0;0;0;1"])
     with pytest.raises(UserError, match="c must have a 1 for one class"):
         read_source("ham10000", tmp_path, 0)
@@ -290,9 +276,7 @@ def test_retina_is_centred_and_evenly_lit():
 
     disc = layouts.retina(1, 0, radius=30)
     dim_and_shifted = np.roll(disc // 2, (9, -20), (0, 1))
-    plain, other = (
-        np.asarray(normalise_retina(Image.fromarray(image)), float) for image in (disc, dim_and_shifted)
-    )
+    plain, other = (np.asarray(normalise_retina(Image.fromarray(image)), float) for image in (disc, dim_and_shifted))
     assert np.abs(plain - other).mean() < 2
     assert plain[:40, :40].max() == 0
     inside = plain[plain.any(-1)]

@@ -12,9 +12,7 @@ from tests.layouts import write_image, write_lines
 
 def table(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(
-        tmp_path / "t.csv", ["path|file name|image", "label"], ["split", "size"], numbers=["size"]
-    )
+    return read_table(tmp_path / "t.csv", ["path|file name|image", "label"], ["split", "size"], numbers=["size"])
 
 
 @pytest.fixture
@@ -22,9 +20,7 @@ def read(tmp_path):
     """Reads the given lines as a list of the images img/0.png to img/19.png."""
     for index in range(20):
         write_image(tmp_path / f"img/{index}.png", 0, index)
-    return lambda *lines, seed=0: read_source(
-        str(write_lines(tmp_path / "t.csv", lines)), Path("unused"), seed
-    )
+    return lambda *lines, seed=0: read_source(str(write_lines(tmp_path / "t.csv", lines)), Path("unused"), seed)
 
 
 def numbers(split):
