@@ -23,10 +23,7 @@ def main(arguments: list[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     train.add_to(commands)
     pack.add_to(commands)
-    logging.basicConfig(format="%(message)s")
-    # Orbax and Pillow would each report, at length, what jcil then says in a line.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    warnings.filterwarnings("ignore", message=".*decompression bomb")
+    _quieten_libraries()
     try:
         options, rest = parser.parse_known_args(arguments)
         options.run(options, rest)
@@ -36,3 +33,16 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _quieten_libraries() -> None:
+    """Orbax, TensorStore and Pillow would each report, at length, what jcil then says in a line."""
+
+    def report_unraisable(event: "sys.UnraisableHookArgs") -> None:
+        if str(event.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(event)
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", message=".*decompression bomb")
+    sys.unraisablehook = report_unraisable

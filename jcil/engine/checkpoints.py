@@ -2,6 +2,8 @@
 
 import io
 import logging
+import os
+import re
 import shutil
 import tarfile
 import tempfile
@@ -45,11 +47,12 @@ class Checkpoints:
         try:
             if writing:
                 writing.result()
-        except Exception as error:  # TensorStore reports a full disk as a ValueError.
-            reason = "no space is left" if "No space left" in str(error) else str(error).splitlines()[0][:200]
+        except Exception as error:  # TensorStore reports a full disk as a ValueError, with the code in its text.
+            code = re.search(r"os_error_code='(\d+)'", str(error))
+            reason = os.strerror(int(code[1])) if code else str(error).partition("\n")[0]
             raise UserError(
                 f"Cannot write a checkpoint to {self.folder}: {reason}.\n"
-                "The one before is whole. Make room, then run the same command to continue."
+                "The one before is whole. Mend that, then run the same command to continue."
             ) from error
 
     def latest(self) -> Tree | None:

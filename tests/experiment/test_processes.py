@@ -23,15 +23,16 @@ KILLED_RUNS = (
 
 
 @pytest.fixture(scope="module")
+def settings(settings):
+    # A high rate turns rounding into large differences within a few steps.
+    return settings | {"method.learning_rate": 0.002}
+
+
+@pytest.fixture(scope="module")
 def unbroken(settings, tmp_path_factory):
-    """The work directory of a method's run on one device."""
-    folder = tmp_path_factory.mktemp("unbroken")
-
-    def run(method):
-        run_experiment(load_config(f"{method}_digits", settings), folder / method)
-        return folder / method
-
-    return run
+    """The work directory of FACT's run on one device."""
+    run_experiment(load_config("fact_digits", settings), workdir := tmp_path_factory.mktemp("unbroken"))
+    return workdir
 
 
 def state(workdir):
@@ -102,18 +103,18 @@ def test_a_signal_saves_and_a_second_process_is_kept_out(number, settings, tmp_p
 
 
 def test_a_failed_write_leaves_the_last_checkpoint_whole(settings, unbroken, tmp_path):
-    expected, command = unbroken("fact"), train_command("fact_digits", tmp_path, settings | OFTEN)
+    command = train_command("fact_digits", tmp_path, settings | OFTEN)
     await_checkpoints(process := start(command), tmp_path, 2)
     process.terminate()
     finish(process, 143)
     # A limit on the size of files fails writes as a full disk does.
     _, err = finish(start(["bash", "-c", 'ulimit -f 16; exec "$@"', "-", *command]), 2)
-    assert "Cannot write a checkpoint" in err
+    assert "checkpoints: File too large" in err
     assert "Traceback" not in err
     _, err = finish(start(command))
     assert "Continuing from a checkpoint" in err
     assert "damaged" not in err
-    assert_identical(state(tmp_path), state(expected))
+    assert_identical(state(tmp_path), state(unbroken))
 
 
 def test_a_run_moves_from_four_devices_to_one_and_back(settings, unbroken, tmp_path):
@@ -124,7 +125,7 @@ def test_a_run_moves_from_four_devices_to_one_and_back(settings, unbroken, tmp_p
         finish(process, 143)
     finish(start(command, 4))
     assert json.loads((tmp_path / "results.json").read_text())["devices"] == ["cpu"] * 4
-    assert_close(tmp_path, unbroken("fact"))
+    assert_close(tmp_path, unbroken)
 
 
 def test_one_step_on_four_devices_is_the_step_on_one(tmp_path):
@@ -143,11 +144,14 @@ def start_hosts(command):
 
 
 @pytest.mark.parametrize(("method", "budget"), [("lo2ln", None), ("fact", 0)])
-def test_two_hosts_give_the_results_of_one_after_one_is_killed(method, budget, settings, unbroken, tmp_path):
-    command = train_command(f"{method}_digits", tmp_path, settings | OFTEN | {"data.memory_budget": budget})
+def test_two_hosts_resume_after_a_kill_to_the_results_of_one(method, budget, settings, tmp_path):
+    finish(start(train_command(f"{method}_digits", alone := tmp_path / "alone", settings), devices=2))
+    command = train_command(
+        f"{method}_digits", both := tmp_path / "both", settings | OFTEN | {"data.memory_budget": budget}
+    )
     first, second = start_hosts(command)
     try:
-        await_checkpoints(first, tmp_path, 1)
+        await_checkpoints(first, both, 1)
     finally:
         for process in (second, first):
             process.kill()
@@ -156,4 +160,4 @@ def test_two_hosts_give_the_results_of_one_after_one_is_killed(method, budget, s
     assert "Continuing from a checkpoint" in err
     assert "Last accuracy" in table
     assert "Last accuracy" not in silence
-    assert_close(tmp_path, unbroken(method))
+    assert_close(both, alone)

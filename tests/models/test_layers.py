@@ -48,7 +48,7 @@ def test_the_cpu_max_pool_is_the_plain_one_ties_included(side, size, padding):
 
 
 def test_batch_norm_ignores_padding_and_keeps_the_unbiased_variance():
-    x, mask = np.array([1.0, 3, 500]).reshape(3, 1, 1, 1), np.array([True, True, False])
+    x, mask = np.array([1, 3, 500], "f").reshape(3, 1, 1, 1), np.array([True, True, False])
     variables = {
         "params": {"scale": np.ones(1), "bias": np.zeros(1)},
         "stats": {"mean": np.zeros(1), "variance": np.ones(1)},
