@@ -2,7 +2,7 @@
 
     jcil train --config co2l_digits
 
-EXPECT
+Expect a last accuracy near 97, in about 50 s on 2 cores.
 """
 
 from ml_collections import ConfigDict

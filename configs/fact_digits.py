@@ -2,7 +2,7 @@
 
     jcil train --config fact_digits
 
-EXPECT
+Expect a last accuracy near 86, in about 20 s on 2 cores.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     jcil train --config lo2ln_digits
 
-EXPECT
+Expect a last accuracy near 94, in about 30 s on 2 cores.
 """
 
 from ml_collections import ConfigDict
