@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import jax
 import numpy as np
+from ml_collections import FrozenConfigDict
 from PIL import Image
 
 from jcil import model_folder
@@ -31,7 +32,8 @@ class Learner:
     """
 
     def __init__(self, config: ConfigLike | None = None, *, verbose: bool = True) -> None:
-        self.config = load_config("fact_digits" if config is None else config)
+        # Frozen: an edit would not reach the method, yet be saved as if it had.
+        self.config = FrozenConfigDict(load_config("fact_digits" if config is None else config))
         self.method = build_method(self.config)
         self.verbose = verbose
         self.state = State()

@@ -66,6 +66,11 @@ def test_an_answer_does_not_depend_on_the_other_images(learner):
     )
 
 
+def test_the_config_cannot_drift_from_the_model(learner):
+    with pytest.raises(AttributeError, match="immutable"):
+        learner.config.data.image_size = 64
+
+
 def test_integer_labels_stay_integers(learner, tmp_path):
     images, _ = pictures([5, 6], count=2)
     learner.learn(images, [np.int64(9), "9", 7, 7])

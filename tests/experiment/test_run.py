@@ -46,7 +46,7 @@ def test_results_have_the_documented_form_and_the_saved_model_scores_them(finish
     assert results["summary"]["last_accuracy"] == pytest.approx(100 * right.mean())
     assert last["recall"] == pytest.approx(dict(zip(model.classes, 100 * right.reshape(4, 3).mean(1), strict=True)))
     assert last["stored_bytes"] == model.stored_bytes
-    assert load_config(finished / "config.json") == model.config
+    assert load_config(finished / "config.json").to_dict() == model.config.to_dict()
 
 
 def test_events_hold_every_term_the_rate_and_the_accuracies(finished):
