@@ -101,8 +101,8 @@ def test_bad_input_is_refused_and_changes_nothing(learner, images, labels, messa
 
 
 def test_divergence_says_where_and_leaves_the_learner_as_it_was():
-    learner = Learner(tiny_config("fact", method__learning_rate=1e30))
-    with pytest.raises(DivergenceError, match=r"task 0, phase train, epoch 2, step 1: loss is nan"):
+    learner = Learner(tiny_config("fact", method__learning_rate=np.inf))
+    with pytest.raises(DivergenceError, match=r"task 0, phase train, epoch 1, step 2: loss is nan"):
         learner.learn(*named(range(3)))
     with pytest.raises(UserError, match="knows no classes"):
         learner.predict([])
