@@ -57,8 +57,10 @@ def to_host(tree: Any) -> Any:
     return jax.tree.map(np.array, jax.device_get(tree))
 
 
-def free_bytes() -> int:
-    """The default `data.memory_budget`. All hosts get the same answer, so that they take the same path."""
+def memory_budget(given: int | None) -> int:
+    """`data.memory_budget`, or its default. All hosts get the same answer, so that they take the same path."""
+    if given is not None:
+        return given
     free = _HOST_SHARE * psutil.virtual_memory().available
     stats = jax.local_devices()[0].memory_stats() or {}
     if "bytes_limit" in stats:

@@ -74,7 +74,7 @@ class Feed:
 
     def __init__(self, examples: Examples, num_current: int, view: View, budget: int | None) -> None:
         self._examples, self._num_current, self._view = examples, num_current, view
-        self._fits = decoded_bytes(examples, view) <= (devices.free_bytes() if budget is None else budget)
+        self._fits = decoded_bytes(examples, view) <= devices.memory_budget(budget)
         self._resident: Batch | None = None
 
     def load(self) -> None:

@@ -17,8 +17,8 @@ Function = Callable[[Any, jax.Array], jax.Array]
 
 def batch_size(view: View) -> int:
     """One size for all inputs, so that each function compiles once. A CPU likes what fits in its cache."""
-    pixels = 2**16 if jax.default_backend() == "cpu" else 2**23
-    return devices.padded(int(np.clip(pixels // view.size**2, 2, 256 if pixels < 2**20 else 1024)))
+    pixels, most = (2**16, 256) if jax.default_backend() == "cpu" else (2**23, 1024)
+    return devices.padded(int(np.clip(pixels // view.size**2, 2, most)))
 
 
 def map_images(function: Function, weights: Any, examples: Examples, view: View) -> Iterator[np.ndarray]:

@@ -24,7 +24,7 @@ class Examiner:
         self._feature_bytes = 0
 
         data = learner.method.setup.data
-        budget = devices.free_bytes() if data.memory_budget is None else data.memory_budget
+        budget = devices.memory_budget(data.memory_budget)
         training = [decoded_bytes(lesson.train, data.training_view) for lesson in lessons]
         budget -= max((size for size in training if size <= budget), default=0)
         if sum(decoded_bytes(test, data.evaluation_view) for test in self._tests) <= budget:
