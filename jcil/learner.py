@@ -123,6 +123,10 @@ class Learner:
         return (batch[:, :count] for batch in scores)
 
     @property
+    def parameters(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves(self.state.params))
+
+    @property
     def stored_bytes(self) -> int:
         """The size of all that is carried to the next task: weights, statistics, momentum and images."""
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self.state.to_tree()))

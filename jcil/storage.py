@@ -1,6 +1,7 @@
 """Files that are either whole or as they were, whatever happens to the process or the disk."""
 
 import os
+import re
 from typing import Any
 
 import msgspec
@@ -52,3 +53,9 @@ def check_format(path: epath.Path, content: dict[str, Any], newest_format: int) 
         raise UserError(f"{path} was not written by jcil. Choose another folder.")
     if content["format"] > newest_format:
         raise UserError(f"{path} has format {content['format']}, which is newer than this jcil. Upgrade jcil.")
+
+
+def spreadsheet_text(text: str) -> str:
+    """A CSV cell that no spreadsheet runs as a formula. Plain numbers, such as -1, stay as they are."""
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-][\d.]*", text)
+    return f"'{text}" if is_formula else text

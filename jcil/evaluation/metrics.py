@@ -63,6 +63,18 @@ def task_metrics(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, An
     }
 
 
+def confusion(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, dict[str, int]]:
+    """Images by true and then by predicted class, without the zeros."""
+    counts = np.zeros((len(names), len(names)), int)
+    for tally in tallies:
+        counts[tally.classes] += tally.confusion
+    return {
+        name: {names[predicted]: int(row[predicted]) for predicted in np.flatnonzero(row)}
+        for name, row in zip(names, counts, strict=True)
+        if row.any()
+    }
+
+
 def forgetting(matrix: Sequence[Sequence[float]]) -> float:
     """The mean fall of earlier tasks from their best. Row t holds tasks 0 to t after task t."""
     *earlier, last = matrix

@@ -19,6 +19,7 @@ class Record:
 
     Attributes:
         tasks: an entry of the results for each finished task.
+        confusion: after the latest task.
         fingerprints: a digest of the training and of the test data of each task that has begun.
         progress: the phases of the task under way; empty between tasks.
         seconds: the run's time so far, over all its starts.
@@ -27,6 +28,8 @@ class Record:
 
     tasks: list[dict[str, Any]] = field(default_factory=list)
     accuracy_matrix: list[list[float]] = field(default_factory=list)
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)
+    planned_tasks: int = 0
     fingerprints: list[tuple[str, str]] = field(default_factory=list)
     progress: list[Progress] = field(default_factory=list)
     seconds: float = 0.0
@@ -39,8 +42,10 @@ class Record:
             "format": RESULTS_FORMAT,
             "versions": {"jcil": __version__, "python": platform.python_version(), **libraries},
             "devices": devices.describe(),
+            "planned_tasks": self.planned_tasks,
             "tasks": self.tasks,
             "accuracy_matrix": self.accuracy_matrix,
+            "confusion": self.confusion,
             "summary": {**metrics.summary(self.tasks, self.accuracy_matrix), "seconds": self.seconds},
             "fingerprints": [list(pair) for pair in self.fingerprints],
         }

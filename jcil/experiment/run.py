@@ -41,6 +41,7 @@ def run_experiment(
         if results:
             return results
         record = restore(learner, lessons, folder, init_from)
+        record.planned_tasks = len(lessons)
         if record.tasks or record.progress:
             steps = sum(phase.step for phase in record.progress)
             _say(learner, f"Continuing from a checkpoint: task {len(record.tasks)}, step {steps}.")
@@ -79,7 +80,8 @@ def _run_task(learner: Learner, lesson: Lesson, examiner: Examiner, recorder: Re
     seconds = recorder.tick() - record.task_began
 
     tallies, main = examiner.tallies(), next(iter(record.progress), None)
-    scores = metrics.task_metrics(tallies, [str(name) for name in learner.classes])
+    names = [str(name) for name in learner.classes]
+    scores, record.confusion = metrics.task_metrics(tallies, names), metrics.confusion(tallies, names)
     record.tasks.append(
         {
             "task": index,
@@ -88,6 +90,7 @@ def _run_task(learner: Learner, lesson: Lesson, examiner: Examiner, recorder: Re
             "train_loss": main.means["loss"] if main else None,
             "train_seconds": seconds,
             "images_per_second": main.images_per_second if main else len(lesson.train) / seconds,
+            "parameters": learner.parameters,
             "stored_bytes": learner.stored_bytes,
         }
     )
