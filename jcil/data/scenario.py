@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from jcil.data.examples import Examples, rows_by_class
 from jcil.data.randomness import generator
 from jcil.data.source import Source, Split
+from jcil.data.validation import hold_out
 from jcil.errors import UserError, suggest
-from jcil.options import Count
+from jcil.options import Count, Natural
 
 _STANDARD_SHOTS = 5
 
@@ -40,10 +42,14 @@ class Scenario:
     standard_shots: bool = True
     class_order: Literal["fixed", "random"] | tuple[int | str, ...] = "fixed"
     rotations: Count | None = None
+    order_seed: Natural | None = None
+    validation: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
     def lessons(self, source: Source, seed: int) -> list[Lesson]:
         """The tasks, or a `UserError` if this data cannot supply them."""
-        order = self._order(source.classes, seed)
+        order = self._order(source.classes, seed if self.order_seed is None else self.order_seed)
+        if self.validation:
+            source = hold_out(source, self.validation, seed, needed=order, keep_shots=self._wants_standard_shots)
         groups = [order] * self.rotations if self.rotations else self._groups(order)
         angles = generator(seed, "angles").uniform(0, 180, len(groups)) * bool(self.rotations)
         train, test = rows_by_class(source.train.labels), rows_by_class(source.test.labels)
@@ -78,6 +84,10 @@ class Scenario:
             )
         return lessons
 
+    @property
+    def _wants_standard_shots(self) -> bool:
+        return self.standard_shots and self.shots == _STANDARD_SHOTS and not self.rotations
+
     def _order(self, classes: tuple[str, ...], seed: int) -> list[int]:
         if self.class_order == "fixed":
             return list(range(len(classes)))
@@ -104,8 +114,8 @@ class Scenario:
 
     def _standard_rows(self, source: Source, groups: list[list[int]]) -> dict[int, np.ndarray]:
         """The field's shots of each later class; empty unless they cover this scenario."""
-        wanted = self.standard_shots and self.shots == _STANDARD_SHOTS and self.class_order != "random"
-        if not wanted or self.rotations or len(groups) == 1 or source.standard_shots is None:
+        wanted = self._wants_standard_shots and self.class_order != "random"
+        if not wanted or len(groups) == 1 or source.standard_shots is None:
             return {}
         rows = source.standard_shots()
         listed = {label: rows[places] for label, places in rows_by_class(source.train.labels[rows]).items()}
@@ -118,8 +128,9 @@ class Scenario:
         if task == 0 or self.shots is None:
             return np.asarray(rows)
         if self.shots > len(rows):
+            left = " left by scenario.validation" if self.validation else ""
             raise UserError(
-                f"scenario.shots is {self.shots}, but class {name} has only {len(rows)} training images. "
+                f"scenario.shots is {self.shots}, but class {name} has only {len(rows)} training images{left}. "
                 "Lower it, or set it to None to use them all."
             )
         return np.sort(rng.choice(rows, self.shots, replace=False))

@@ -13,10 +13,15 @@ class Split:
     Attributes:
         images: uint8 [N, H, W] or [N, H, W, 3] pixels, or an [N] object array of file paths or `Record`s.
         labels: [N] positions in `Source.classes`.
+        groups: [N] keys, such as patients, whose images must not be both trained and scored on.
     """
 
     images: np.ndarray
     labels: np.ndarray
+    groups: np.ndarray | None = None
+
+    def __getitem__(self, rows: np.ndarray) -> "Split":
+        return Split(self.images[rows], self.labels[rows], None if self.groups is None else self.groups[rows])
 
 
 @dataclass(frozen=True)

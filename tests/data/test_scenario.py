@@ -46,6 +46,14 @@ def test_random_orders_and_shots_follow_the_seed_and_keep_images_with_their_name
     assert len(seen) == 10
 
 
+def test_an_order_seed_takes_the_place_of_the_seed_in_the_order_alone():
+    def lessons(seed, order_seed):
+        return Scenario(4, 6, 3, class_order="random", order_seed=order_seed).lessons(numbered_source(), seed)
+
+    assert lessons(1, 0)[1].classes == lessons(0, None)[1].classes != lessons(1, None)[1].classes
+    assert rows(lessons(1, 0)[1].train) != rows(lessons(0, 0)[1].train)
+
+
 def test_standard_shots_are_used_where_they_cover_the_scenario():
     listed = [label + 10 * index for label in (8, 9) for index in (7, 5, 3, 2, 0)]
     source = replace(numbered_source(), standard_shots=lambda: np.array(listed))

@@ -1,4 +1,4 @@
-"""Drawing a test set for data that comes without one."""
+"""Setting images aside: a test set for data that comes without one, or a validation set."""
 
 import hashlib
 import itertools
@@ -14,22 +14,47 @@ from jcil.errors import UserError
 TEST_SHARE = 0.2
 
 
-def divide(classes: Iterable[str], images: np.ndarray, labels: np.ndarray, is_test: np.ndarray) -> Source:
-    train, test = (Split(images[rows], labels[rows]) for rows in (~is_test, is_test))
-    return Source(tuple(classes), train, test)
+def divide(
+    classes: Iterable[str],
+    images: np.ndarray,
+    labels: np.ndarray,
+    is_test: np.ndarray,
+    groups: np.ndarray | None = None,
+) -> Source:
+    whole = Split(images, labels, groups)
+    return Source(tuple(classes), whole[~is_test], whole[is_test])
 
 
 def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashable]] = ()) -> np.ndarray:
-    """Marks about a fifth of each class for testing, and leaves every class a training image.
+    """Marks about a fifth of each class for testing."""
+    is_test = set_aside(labels, TEST_SHARE, np.random.default_rng(seed), ties)
+    if not is_test.any():
+        raise UserError(
+            "No test images can be set aside: some class needs two images that are neither copies of each "
+            "other nor in one group. Add images, or give a test set of your own."
+        )
+    return is_test
+
+
+def set_aside(
+    labels: np.ndarray,
+    share: float,
+    rng: np.random.Generator,
+    ties: Iterable[Sequence[Hashable]],
+    reserved: np.ndarray | None = None,
+) -> np.ndarray:
+    """Marks about `share` of each class, at least one image where it can, and leaves every class a training image.
 
     Args:
         labels: [N] classes.
         ties: each gives every row a key. Rows that share a key stay on one side.
+        reserved: rows that are never marked.
     """
     # Groups get random numbers, and are offered to the test set in that order.
-    groups = np.random.default_rng(seed).permutation(len(labels))[_leaders(len(labels), ties)]
+    groups = rng.permutation(len(labels))[_leaders(len(labels), ties)]
+    is_reserved = np.isin(groups, [] if reserved is None else groups[reserved])
     sizes = np.bincount(labels).tolist()
-    quotas = [max(1, round(size * TEST_SHARE)) for size in sizes]
+    quotas = [max(1, round(size * share)) for size in sizes]
     taken = [0] * len(sizes)
     short = {label for label, size in enumerate(sizes) if size > 1}
     is_test = np.zeros(len(labels), bool)
@@ -50,7 +75,7 @@ def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashab
     for rows in _rows_by_group(groups):
         if not short:
             break
-        if short.isdisjoint(members := labels[rows].tolist()):
+        if is_reserved[rows[0]] or short.isdisjoint(members := labels[rows].tolist()):
             continue
         counts = Counter(members)
         if sum(gain(*item) for item in counts.items()) > 0:
@@ -61,11 +86,6 @@ def draw_test_rows(labels: np.ndarray, seed: int, ties: Iterable[Sequence[Hashab
     for rows, counts in sorted(passed_over, key=lambda group: len(group[0])):
         if any(taken[label] == 0 for label in counts):
             take(rows, counts)
-    if not is_test.any():
-        raise UserError(
-            "No test images can be set aside: some class needs two images that are neither copies of each "
-            "other nor in one group. Add images, or give a test set of your own."
-        )
     return is_test
 
 
