@@ -1,0 +1,83 @@
+"""Many runs in one folder, each in a process of its own. This process computes nothing on a device."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from jcil import storage
+from jcil.config import build_method, flatten, load_config
+from jcil.data.readers import KNOWN, read_source
+from jcil.errors import UserError
+from jcil.experiment.grid import Run
+from jcil.experiment.lock import exclusive
+from jcil.experiment.pool import Job, run_jobs
+from jcil.experiment.resume import finished_results
+from jcil.experiment.slots import free_slots
+from jcil.experiment.workdir import Workdir
+
+LOG = "train.log"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The work directories of the finished runs, and the last error of each of the others."""
+
+    finished: list[Path]
+    failed: dict[Path, str]
+
+
+def run_sweep(
+    runs: Sequence[Run], workdir: str | os.PathLike, *, jobs: int | None = None, verbose: bool = True
+) -> Outcome:
+    """Starts or continues each run that is not finished. One that fails does not stop the others.
+
+    Args:
+        runs: from `plan_sweep`.
+        workdir: the folder for the runs' work directories.
+        jobs: how many go at a time; by default one for each free GPU, or else one.
+        verbose: whether to show progress on standard error.
+    """
+
+    def say(line: str) -> None:
+        if verbose:
+            print(line, file=sys.stderr, flush=True)
+
+    if storage.is_remote(workdir):
+        raise UserError("A sweep cannot append to logs in a bucket. Give a local --workdir.")
+    root = Path(workdir).expanduser()
+    root.mkdir(parents=True, exist_ok=True)
+    with exclusive(storage.locate(root)):
+        pending = [_job(run, root / run.name) for run in runs if not is_finished(run, root)]
+        say(f"{len(runs) - len(pending)} of {len(runs)} runs are finished.")
+        errors = run_jobs(pending, free_slots(jobs), say) if pending else {}
+    finished = [root / run.name for run in runs if run.name not in errors]
+    return Outcome(finished, {root / name: error for name, error in errors.items()})
+
+
+def is_finished(run: Run, workdir: str | os.PathLike) -> bool:
+    """False in any doubt: the run's own process then decides, and explains."""
+    folder = Workdir(os.path.join(workdir, run.name))
+    try:
+        results = folder.results()
+        if not (results and folder.has_model() and len(results["tasks"]) == results.get("planned_tasks")):
+            return False
+        saved, wanted = flatten(load_config(folder.path / "config.json")), flatten(run.config)
+        if "method.capacity" in wanted and wanted["method.capacity"] is None:  # The scenario fills it in.
+            saved["method.capacity"] = None
+        return saved == wanted and (run.config.data.source in KNOWN or _has_same_data(run, folder))
+    except (UserError, OSError):
+        return False
+
+
+def _has_same_data(run: Run, folder: Workdir) -> bool:
+    setup = build_method(run.config).setup
+    source = read_source(setup.data.source, setup.data.dir, setup.seed)
+    return finished_results(folder, setup.scenario.lessons(source, setup.seed)) is not None
+
+
+def _job(run: Run, folder: Path) -> Job:
+    settings = [f"--config.{key}={text}" for key, text in run.overrides.items()]
+    command = [sys.executable, "-m", "jcil.train", f"--config={run.file}", f"--workdir={folder}", *settings]
+    return Job(run.name, command, folder / LOG)
