@@ -1,0 +1,56 @@
+"""Writing a report's files, and never over someone else's."""
+
+import os
+from collections.abc import Sequence
+
+from etils import epath
+
+from jcil import storage
+from jcil.errors import UserError
+from jcil.evaluation.report import tables
+from jcil.evaluation.report.grouping import sections_of
+from jcil.evaluation.report.markup import Table
+from jcil.evaluation.report.page import MARK, accuracy_plot, page
+from jcil.evaluation.report.runs import find_runs
+
+
+def write_report(workdirs: Sequence[str | os.PathLike], output: str | os.PathLike) -> list[Table]:
+    """Compares the runs in or below `workdirs`, writes the files in `output`, and returns the main tables."""
+    if not (runs := find_runs(workdirs)):
+        places = ", ".join(map(str, workdirs))
+        raise UserError(f"There is no run in {places}. Give a work directory of jcil train, or a folder above some.")
+    sections = sections_of(run for run in runs if run.is_finished)
+    unfinished = [run for run in runs if not run.is_finished]
+    left_out = [tables.unfinished_table(unfinished)] if unfinished else []
+    printed = []
+    for section in sections:
+        printed += [tables.main_table(section), tables.task_table(section)]
+        if len(section.first_run.classes) <= tables.MOST_COLUMNS:
+            printed.append(tables.recall_table(section))
+    printed += left_out
+    latex_opening = f"% {MARK}. It needs \\usepackage{{booktabs,graphicx}}."
+    files = {
+        "report.html": page(sections, unfinished),
+        "report.md": "\n\n".join([f"<!-- {MARK} -->", *map(Table.markdown, printed)]) + "\n",
+        "report.tex": "\n\n".join([latex_opening, *map(Table.latex, printed)]) + "\n",
+        "report.csv": tables.spreadsheet(sections),
+        "accuracy.svg": accuracy_plot(sections),
+    }
+    _write_all(storage.locate(output), files)
+    return [*map(tables.main_table, sections), *left_out]
+
+
+def _write_all(folder: epath.Path, files: dict[str, str]) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give a folder as --output.")
+    for name in files:
+        if (folder / name).exists() and not _is_ours(folder / name):
+            raise UserError(f"{folder / name} is not from jcil report. Move it, or choose another --output.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        storage.write_atomically(folder / name, content.encode(errors="replace"))
+
+
+def _is_ours(path: epath.Path) -> bool:
+    opening = b"" if path.is_dir() else path.read_bytes()[:200]
+    return MARK.encode() in opening or opening.startswith(tables.CSV_OPENING.encode())
