@@ -37,10 +37,6 @@ class Figure:
     orders: Mapping[tuple[int, ...], float] = field(default_factory=dict)
     is_rival: bool = False
 
-    @property
-    def credit(self) -> str:
-        return f"another method: {self.method}" if self.is_rival else self.method
-
     def covers(self, settings: Settings) -> bool:
         order = settings["scenario.class_order"]
         wanted = {"method.name": self.experiment.partition("_")[0], **self.protocol}

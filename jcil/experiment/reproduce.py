@@ -108,9 +108,13 @@ def _row_changes(name: str, row: Row) -> dict[str, Any]:
     return {key: value for key, value in changes.items() if key not in DRAW_KEYS}
 
 
+def _credit(figure: Figure) -> str:
+    return f"another method: {figure.method}" if figure.is_rival else figure.method
+
+
 def _unmeasured(name: str, figure: Figure) -> Iterator[list[str]]:
     for key, value in figure.scores.items():
-        yield [name, SCORE_NAMES[key], figure.credit, f"{value:.1f}", "not measured", "", "0", str(figure.runs)]
+        yield [name, SCORE_NAMES[key], _credit(figure), f"{value:.1f}", "not measured", "", "0", str(figure.runs)]
 
 
 def _measured(name: str, default: Figure, row: Row, changes: Settings) -> Iterator[list[str]]:
@@ -124,7 +128,7 @@ def _measured(name: str, default: Figure, row: Row, changes: Settings) -> Iterat
         return
     for key, value in figure.scores_for(settings).items():
         measured = Spread.of([run.scores[key] for run in row.runs])
-        credit = figure.credit + ("" if value == figure.scores[key] else ", in the same class orders")
+        credit = _credit(figure) + ("" if value == figure.scores[key] else ", in the same class orders")
         figures = f"{value:.1f}", str(measured), f"{measured.mean - value:+z.1f}"
         yield [", ".join([name, *changed]), SCORE_NAMES[key], credit, *figures, count, str(figure.runs)]
 

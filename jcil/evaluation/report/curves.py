@@ -72,7 +72,7 @@ class Curves:
         """The place and text of each entry, in as many columns as fit."""
         labels = [row.label for row in self.section.rows[: len(_COLOURS)]]
         labels = [label if len(label) <= _LONGEST_LABEL else label[: _LONGEST_LABEL - 1] + "…" for label in labels]
-        column = 56 + _LETTER_WIDTH * max(map(len, labels))
+        column = 68 + _LETTER_WIDTH * max(map(len, labels))
         across = max((self.right - self.left) // column, 1)
         return [
             (self.left + index % across * column, self.bottom + 68 + index // across * _LINE_HEIGHT, label)

@@ -115,7 +115,7 @@ def _task_sizes(run: Run) -> list[int]:
 
 
 def _title(run: Run) -> str:
-    settings, source = run.settings, run.settings["data.source"]
+    settings, source = run.settings, PurePath(run.settings["data.source"])
     repeats = [(size, len(list(same))) for size, same in groupby(_task_sizes(run))]
     tasks = " + ".join(f"{count} × {size}" if count > 1 else str(size) for size, count in repeats)
     rotations, shots, validation = (settings[f"scenario.{key}"] for key in ("rotations", "shots", "validation"))
@@ -124,7 +124,8 @@ def _title(run: Run) -> str:
         f"{shots}-shot" if shots else "",
         f"validation on {100 * validation:g}% of the training images" if validation else "",
     ]
-    return f"{PurePath(source).name or source}: {', '.join(filter(None, parts))}"
+    name = "/".join(source.parts[-2:]) if source.stem == "train" else source.name or source
+    return f"{name}: {', '.join(filter(None, parts))}"
 
 
 def _rows(runs: list[Run]) -> list[Row]:

@@ -4,10 +4,11 @@ import csv
 import io
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jcil import storage
 from jcil.evaluation.published import SCORE_NAMES, figure_for
-from jcil.evaluation.report.grouping import Row, Section, Spread, setting_text
+from jcil.evaluation.report.grouping import DRAW_KEYS, Row, Section, Spread, setting_text
 from jcil.evaluation.report.markup import Table, printable
 from jcil.evaluation.report.runs import Run
 
@@ -39,8 +40,10 @@ def main_table(section: Section) -> Table:
     if any(figures):
         header.append("Published")
         for cells, figure in zip(rows, figures, strict=True):
-            cells.append("{:.1f} ({}; {})".format(*figure) if figure else _NONE)
-    return Table(section.title, header, rows, _notes(section))
+            cells.append(f"{figure.value:.1f} ({figure.method})" if figure else _NONE)
+    meanings = dict.fromkeys(f"{figure.method}'s is its {figure.meaning}" for figure in figures if figure)
+    notes = [f"Published figures: {'; '.join(meanings)}."] if meanings else []
+    return Table(section.title, header, rows, _notes(section) + notes)
 
 
 def _costs(row: Row) -> list[str]:
@@ -57,13 +60,19 @@ def _in_thousands(count: float) -> str:
     return f"{rounded / 1000**power:g} {['', 'k', 'M', 'G', 'T'][power]}"
 
 
-def _published(row: Row) -> tuple[float, str, str] | None:
-    """The paper's headline, whose it is, and what it measures."""
+class _Headline(NamedTuple):
+    value: float
+    method: str
+    meaning: str
+
+
+def _published(row: Row) -> _Headline | None:
     settings = [run.settings for run in row.runs]
     if not (figure := figure_for(settings)):
         return None
     key, value = next(iter(figure.scores_for(settings).items()))
-    return value, figure.credit, SCORE_NAMES[key]
+    meaning = SCORE_NAMES[key] + ("" if value == figure.scores[key] else " in the same class orders")
+    return _Headline(value, figure.method, meaning + (" (another method, for comparison)" if figure.is_rival else ""))
 
 
 def _notes(section: Section) -> list[str]:
@@ -79,6 +88,9 @@ def _notes(section: Section) -> list[str]:
         ),
         "Mean ± standard deviation over the runs of a row, which differ in seed or class order.": any(
             len(row.runs) > 1 for row in rows
+        ),
+        "Some runs of a row repeat a seed and class order, which understates the spread.": any(
+            len({repr([run.settings[key] for key in DRAW_KEYS]) for run in row.runs}) < len(row.runs) for row in rows
         ),
         f"The times are from different devices: {'; '.join(machines)}.": len(machines) > 1,
     }
