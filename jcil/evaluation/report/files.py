@@ -8,7 +8,7 @@ from etils import epath
 from jcil import storage
 from jcil.errors import UserError
 from jcil.evaluation.report import tables
-from jcil.evaluation.report.grouping import sections_of
+from jcil.evaluation.report.grouping import Section, sections_of
 from jcil.evaluation.report.markup import Table
 from jcil.evaluation.report.page import MARK, accuracy_plot, page
 from jcil.evaluation.report.runs import find_runs
@@ -22,22 +22,24 @@ def write_report(workdirs: Sequence[str | os.PathLike], output: str | os.PathLik
     sections = sections_of(run for run in runs if run.is_finished)
     unfinished = [run for run in runs if not run.is_finished]
     left_out = [tables.unfinished_table(unfinished)] if unfinished else []
-    printed = []
-    for section in sections:
-        printed += [tables.main_table(section), tables.task_table(section)]
-        if len(section.first_run.classes) <= tables.MOST_COLUMNS:
-            printed.append(tables.recall_table(section))
-    printed += left_out
-    latex_opening = f"% {MARK}. It needs \\usepackage{{booktabs,graphicx}}."
+    chapters = [*map(_tables_on_paper, sections), left_out]
+    markdown = [table.markdown() for chapter in chapters for table in chapter]
+    # LaTeX holds only so many floats at once, and a new page lets them out.
+    latex = "\n\n\\clearpage\n\n".join("\n\n".join(map(Table.latex, chapter)) for chapter in chapters if chapter)
     files = {
         "report.html": page(sections, unfinished),
-        "report.md": "\n\n".join([f"<!-- {MARK} -->", *map(Table.markdown, printed)]) + "\n",
-        "report.tex": "\n\n".join([latex_opening, *map(Table.latex, printed)]) + "\n",
+        "report.md": "\n\n".join([f"<!-- {MARK} -->", *markdown]) + "\n",
+        "report.tex": f"% {MARK}. It needs \\usepackage{{booktabs,graphicx}}.\n\n{latex}\n",
         "report.csv": tables.spreadsheet(sections),
         "accuracy.svg": accuracy_plot(sections),
     }
     _write_all(storage.locate(output), files)
     return [*map(tables.main_table, sections), *left_out]
+
+
+def _tables_on_paper(section: Section) -> list[Table]:
+    recall = [tables.recall_table(section)] if len(section.first_run.classes) <= tables.MOST_COLUMNS else []
+    return [tables.main_table(section), tables.task_table(section), *recall]
 
 
 def _write_all(folder: epath.Path, files: dict[str, str]) -> None:
