@@ -7,7 +7,7 @@ import warnings
 from typing import NoReturn
 
 from jcil import __version__
-from jcil.cli import pack, report, reproduce, train
+from jcil.cli import pack, report, reproduce, sweep, train
 from jcil.errors import DivergenceError, UserError
 
 
@@ -22,6 +22,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     train.add_to(commands)
+    sweep.add_to(commands)
     report.add_to(commands)
     reproduce.add_to(commands)
     pack.add_to(commands)

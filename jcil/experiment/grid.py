@@ -13,9 +13,10 @@ from ml_collections import ConfigDict
 
 from jcil.config import flatten, load_config
 from jcil.errors import UserError, suggest
+from jcil.evaluation.report.grouping import FREE_KEYS
 
 # A run may continue under other values of these, so they name its folder only where the sweep varies them.
-_UNNAMED_KEYS = {"data.dir", "data.memory_budget", "train.checkpoint_seconds"}
+_UNNAMED_KEYS = set(FREE_KEYS) - {"data.source"}
 _LONGEST_NAME = 150
 
 

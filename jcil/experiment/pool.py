@@ -39,7 +39,9 @@ def run_jobs(jobs: Sequence[Job], slots: Sequence[Slot], say: Callable[[str], No
                     free.append(child.slot)
                     if child.process.returncode:
                         errors[child.job.name] = child.error()
-                    say(f"{child.job.name}: {'failed' if child.process.returncode else 'finished'}")
+                        say(f"{child.job.name}: failed: {errors[child.job.name]}")
+                    else:
+                        say(f"{child.job.name}: finished")
                 time.sleep(_POLL_SECONDS)
             if signals:
                 say("Stopping once the runs have saved; Ctrl-C again does not wait. The same command continues.")

@@ -10,6 +10,8 @@ from jcil import storage
 from jcil.config import build_method, flatten, load_config
 from jcil.data.readers import KNOWN, read_source
 from jcil.errors import UserError
+from jcil.evaluation.report import write_report
+from jcil.evaluation.report.markup import Table
 from jcil.experiment.grid import Run
 from jcil.experiment.lock import exclusive
 from jcil.experiment.pool import Job, run_jobs
@@ -22,20 +24,21 @@ LOG = "train.log"
 
 @dataclass(frozen=True)
 class Outcome:
-    """The work directories of the finished runs, and the last error of each of the others."""
+    """The work directories of the finished runs, the last error of each of the others, and the report's tables."""
 
     finished: list[Path]
     failed: dict[Path, str]
+    tables: list[Table]
 
 
 def run_sweep(
     runs: Sequence[Run], workdir: str | os.PathLike, *, jobs: int | None = None, verbose: bool = True
 ) -> Outcome:
-    """Starts or continues each run that is not finished. One that fails does not stop the others.
+    """Starts or continues each run that is not finished, and writes the report. A failure stops no other run.
 
     Args:
         runs: from `plan_sweep`.
-        workdir: the folder for the runs' work directories.
+        workdir: the folder for the runs' work directories and the report.
         jobs: how many go at a time; by default one for each free GPU, or else one.
         verbose: whether to show progress on standard error.
     """
@@ -52,8 +55,9 @@ def run_sweep(
         pending = [_job(run, root / run.name) for run in runs if not is_finished(run, root)]
         say(f"{len(runs) - len(pending)} of {len(runs)} runs are finished.")
         errors = run_jobs(pending, free_slots(jobs), say) if pending else {}
-    finished = [root / run.name for run in runs if run.name not in errors]
-    return Outcome(finished, {root / name: error for name, error in errors.items()})
+        finished = [root / run.name for run in runs if run.name not in errors]
+        tables = write_report(finished, root) if finished else []
+    return Outcome(finished, {root / name: error for name, error in errors.items()}, tables)
 
 
 def is_finished(run: Run, workdir: str | os.PathLike) -> bool:
