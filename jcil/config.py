@@ -16,15 +16,18 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from jcil.errors import UserError, suggest
-from jcil.methods import METHODS
 from jcil.methods.base import Method, Setup
+from jcil.methods.outside import find_method, import_method
+from jcil.options import FREE_KEYS
+
+DEFAULT_CONFIG = "frozen_dinov2"
 
 # A ConfigDict, nested dictionaries, the path of a config file, or a shipped config's name.
 ConfigLike: typing.TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike
 
 
-def default_config(method: str) -> ConfigDict:
-    """Every key that the method takes, at its default."""
+def default_config(method: str | type[Method]) -> ConfigDict:
+    """Every key that a method takes, at its default. It is given by name, as a class, or as `FILE.py:CLASS`."""
     return load_config({"method": {"name": method}})
 
 
@@ -37,13 +40,11 @@ def load_config(config: ConfigLike, overrides: Mapping[str, Any] | None = None) 
     """
     settings = flatten(_read(config) if isinstance(config, str | os.PathLike) else config)
     overrides = overrides or {}
-    name = overrides.get("method.name", settings.get("method.name", "fact"))
-    if name not in list(METHODS):
-        raise UserError(f"Unknown method.name {name}. {suggest(str(name), METHODS)}")
-    if name != settings.get("method.name", name):
+    name = _method_name(overrides.get("method.name", settings.get("method.name", "fact")))
+    if name != _method_name(settings.get("method.name", name)):
         settings = {key: value for key, value in settings.items() if not key.startswith("method.")}
 
-    fields = {"method.name": (str, name), **dict(_fields(Setup)), **dict(_fields(METHODS[name], "method."))}
+    fields = {"method.name": (str, name), **dict(_fields(Setup)), **dict(_fields(find_method(name), "method."))}
     checked = ConfigDict(type_safe=False)
     given = {**settings, **overrides, "method.name": name}
     for key in given.keys() - fields.keys():
@@ -59,6 +60,21 @@ def load_config(config: ConfigLike, overrides: Mapping[str, Any] | None = None) 
     return checked
 
 
+def continued_config(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> ConfigDict:
+    """A saved model's config, with overrides that leave what it has learned valid."""
+    before = load_config(_as_data(saved))
+    config, later = load_config(before, overrides), find_method(before.method.name).later_options
+    free = ("train.", "scenario.", "augment.", "seed", "method.capacity", *FREE_KEYS)
+    old, new = flatten(before), flatten(config)
+    for key in (key for key in old if old[key] != new.get(key)):
+        if not key.startswith(free) and key.removeprefix("method.") not in later:
+            raise UserError(
+                f"The model was made with {key}={old[key]}, which cannot change to {new.get(key)}.\n"
+                "Leave that setting or --config out, or start a new model."
+            )
+    return config
+
+
 def build_method(config: ConfigDict) -> Method:
     """The method that a config from `load_config` describes."""
     shared = config.to_dict()
@@ -67,7 +83,7 @@ def build_method(config: ConfigDict) -> Method:
         setup = msgspec.convert(shared, Setup)
     except msgspec.ValidationError as error:  # It wraps what the options' own checks raise.
         raise UserError(str(error.__cause__ or error)) from None
-    return METHODS[options.pop("name")](setup, **options)
+    return find_method(options.pop("name"))(setup, **options)
 
 
 def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -94,7 +110,7 @@ def _read(name: str | os.PathLike) -> ConfigDict | Mapping[str, Any]:
         path = shipped[path.stem]
     try:
         if path.suffix == ".json":
-            return {key: value for key, value in msgspec.json.decode(path.read_bytes()).items() if key != "format"}
+            return _as_data(msgspec.json.decode(path.read_bytes()))
         return dict(runpy.run_path(str(path))["get_config"]().items())
     except UserError:
         raise
@@ -103,6 +119,17 @@ def _read(name: str | os.PathLike) -> ConfigDict | Mapping[str, Any]:
             f"Cannot read the config {path}: {type(error).__name__}: {error}\n"
             "It must be JSON, or Python that defines get_config()."
         ) from error
+
+
+def _as_data(config: Mapping[str, Any]) -> dict[str, Any]:
+    """A config that was read as JSON. It may name a method, but not a file or module to run."""
+    settings = {key: value for key, value in flatten(config).items() if key != "format"}
+    find_method(settings.get("method.name", "fact"))
+    return settings
+
+
+def _method_name(method: Any) -> str:
+    return import_method(method) if isinstance(method, type) or ":" in str(method) else method
 
 
 def _fields(options: type, prefix: str = "") -> Iterator[tuple[str, tuple[Any, Any]]]:

@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake in the user's settings or data. The message names the cause and the fix."""
 
 
+class NothingToScoreError(UserError):
+    """No test image is of a class that the model knows."""
+
+
 class DivergenceError(FloatingPointError):
     """The training loss stopped being a finite number."""
 

@@ -1,85 +1,106 @@
 """`Learner`: class names and a state; learn, predict, save and load."""
 
+import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import jax
+import msgspec
 import numpy as np
+from flax import serialization
 from ml_collections import FrozenConfigDict
-from PIL import Image
 
-from jcil import model_folder
-from jcil.config import ConfigLike, build_method, load_config
+from jcil import __version__, delivery, export, model_folder, storage
+from jcil.catalogue import Catalogue, Label
+from jcil.config import DEFAULT_CONFIG, ConfigLike, build_method, continued_config, flatten, load_config
+from jcil.data import intake
 from jcil.data.examples import Examples, concatenate
+from jcil.data.intake import Images
+from jcil.data.ledger import Ledger
 from jcil.engine import devices, inference
 from jcil.engine.feed import Feed
 from jcil.engine.loop import Monitor, PhaseRun
 from jcil.engine.phase import State
 from jcil.engine.progress import Progress
 from jcil.errors import UserError
+from jcil.evaluation.assessment import assess
 from jcil.methods.base import Task
-from jcil.model_folder import Label, LearnedTask
 
-Images = np.ndarray | Iterable[np.ndarray | Image.Image | str | os.PathLike]
+_log = logging.getLogger(__name__)
 
 
 class Learner:
     """An image classifier that learns new classes without losing the old ones.
 
     Args:
-        config: a ConfigDict, nested dictionaries, a config file or a shipped config's name.
+        config: a ConfigDict, nested dictionaries, a config file or a shipped config's name. The default is a
+            frozen DINOv2 with a closed-form head.
         verbose: whether to show the progress of training on standard error.
     """
 
     def __init__(self, config: ConfigLike | None = None, *, verbose: bool = True) -> None:
         # Frozen: an edit would not reach the method, yet be saved as if it had.
-        self.config = FrozenConfigDict(load_config("fact_digits" if config is None else config))
+        self.config = FrozenConfigDict(load_config(DEFAULT_CONFIG if config is None else config))
         self.method = build_method(self.config)
         self.verbose = verbose
-        self.state = State()
-        self.tasks: list[LearnedTask] = []
+        self.state, self.catalogue, self.ledger = State(), Catalogue(), Ledger()
         self._placed: tuple[State, State] | None = None
+        self._last_seen: dict[str, model_folder.Version | None] = {}
         devices.use_compilation_cache()
 
     @property
     def classes(self) -> list[Label]:
         """The classes learned, in order of arrival."""
-        return [label for task in self.tasks for label in task.new_classes]
+        return list(self.catalogue.labels)
 
-    def learn(self, images: Images, labels: Iterable[Label], *, domain: int = 0) -> None:
-        """Learns one task. If that fails or is interrupted, the learner stays as it was.
+    def learn(
+        self,
+        images: Images,
+        labels: Iterable[Label],
+        *,
+        domain: int = 0,
+        skip_unreadable: bool = False,
+        exact_names: bool = False,
+    ) -> delivery.Delivery:
+        """Learns one task, from the images not learned before. If that fails, the learner stays as it was.
 
         Args:
             images: uint8 arrays, PIL images or paths, of any sizes.
             labels: a name or an integer for each image. 7 and "7" are the same class.
             domain: tells tasks apart that show the same classes under other conditions.
+            skip_unreadable: leave unreadable images out, rather than refuse them all.
+            exact_names: keep names apart that differ only in case, spacing or Unicode form.
         """
-        examples, given = _examples(images), _labels(labels)
-        if not len(examples) or len(examples) != len(given):
-            raise UserError(f"Got {len(examples)} images and {len(given)} labels. Give one label for each image.")
-        classes = {str(label): label for label in self.classes}
-        for label in given:
-            classes.setdefault(str(label), label)
-        if len(classes) < 2:
-            raise UserError(f"The first task has only the class {given[0]}. Give at least two to tell apart.")
-        positions = {name: position for position, name in enumerate(classes)}
-        examples = Examples.of(examples.images, [positions[str(label)] for label in given], domain)
-        self.learn_examples(examples, list(classes.values())[len(self.classes) :], Monitor(), [])
+        data, given = self.method.setup.data, delivery.labelled(images, labels)
+        report, examples, digests = delivery.receive(
+            *given, self.catalogue, self.ledger, data, skip_unreadable, exact_names
+        )
+        for remark in report.remarks():
+            _log.warning("%s", remark)
+        if len(self.classes) + len(report.new_classes) < 2:
+            raise UserError("The first task has images of fewer than two classes. Give at least two to tell apart.")
+        if len(examples):
+            examples = replace(examples, domains=np.full(len(examples), domain, np.int32))
+            self.learn_examples(examples, report.new_classes, Monitor(), [])
+            self.ledger = self.ledger.extended(digests, examples.labels)
+        return report
 
     def learn_examples(
         self, examples: Examples, new_classes: Sequence[Label], monitor: Monitor, progress: list[Progress]
     ) -> None:
-        """Learns a task whose labels are positions in `classes` followed by `new_classes`.
+        """Learns a task whose labels are positions in the catalogue followed by `new_classes`.
 
         `progress` gains an entry for each phase. If it has some already, the task is resumed: `state` must
         then be the one that `monitor` was given at that point.
         """
-        method, setup, num_old = self.method, self.method.setup, len(self.classes)
-        task = Task(len(self.tasks), examples, num_old, num_old + len(new_classes))
+        method, setup, num_old = self.method, self.method.setup, len(self.catalogue.slots)
+        task = Task(self.catalogue.tasks, examples, num_old, num_old + len(new_classes), self.verbose)
         method.check(task)
         self._placed = None  # Training needs the room.
         state = self.state if progress else method.begin_task(self.state, task)
-        if phases := method.phases(state, task):
+        if phases := method.training(state, task):
             pool = concatenate([examples, state.memory])
             feed = Feed(pool, len(examples), setup.data.training_view, setup.data.memory_budget)
             progress.extend(Progress() for _ in phases[len(progress) :])
@@ -88,39 +109,67 @@ class Learner:
             del feed
             monitor.task_trained(state)
         self.state = method.end_task(state, task)
-        self.tasks.append(LearnedTask(tuple(new_classes), len(examples)))
+        self.enter_task(examples, new_classes)
+
+    def enter_task(self, examples: Examples, new_classes: Sequence[Label]) -> None:
+        """Notes a task in the catalogue, once the state has learned it."""
+        counts = np.bincount(examples.labels, minlength=len(self.catalogue.slots) + len(new_classes))
+        self.catalogue = self.catalogue.after_task(new_classes, counts)
+
+    def rename(self, name: Label, new_name: Label) -> None:
+        self.catalogue = self.catalogue.renamed(name, new_name)
+
+    def remove(self, name: Label) -> None:
+        """The class is never predicted again, and any images kept of it are dropped."""
+        label = self.catalogue.label(name)
+        self.catalogue, self.state = self.catalogue.without(label), self.method.forget(self.state, label)
+        self.ledger = self.ledger.without(label)
 
     def predict(self, images: Images) -> np.ndarray:
         """The likeliest of `classes` for each image."""
         kinds = {type(label) for label in self.classes}
         classes = np.array(self.classes, dtype=None if len(kinds) == 1 else object)
-        best = [logits.argmax(axis=1) for logits in self.logits(self.features(_examples(images)))]
+        best = [self._probabilities(examples).argmax(axis=1) for examples in self._all_readable(images)]
         return classes[np.concatenate([np.empty(0, int), *best])]
 
     def predict_proba(self, images: Images) -> np.ndarray:
         """[images, classes] probabilities, in the order of `classes`."""
-        batches = self.logits(self.features(_examples(images)))
-        logits = np.vstack([np.empty((0, len(self.classes)), np.float32), *batches])
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return np.vstack(
+            [np.empty((0, len(self.classes)), np.float32), *map(self._probabilities, self._all_readable(images))]
+        )
+
+    def predict_each(self, images: Images) -> Iterator[tuple[Any, np.ndarray | str]]:
+        """Each image with its probabilities, or with the reason why it is unreadable. Memory stays constant."""
+        for chunk in self._chunks(images):
+            answers = iter(self._probabilities(chunk.decoded) if len(chunk.decoded) else ())
+            yield from ((image, chunk.problems.get(row) or next(answers)) for row, image in enumerate(chunk.given))
 
     def embed(self, images: Images) -> np.ndarray:
         """[images, D] features: what the classifier sees of each image."""
-        if batches := list(self.features(_examples(images))):
+        if batches := [batch for examples in self._all_readable(images) for batch in self.features(examples)]:
             return np.vstack(batches)
-        nothing = np.empty((1, *self.method.setup.data.evaluation_view.shape), np.uint8)
-        return self.embed(nothing)[:0]
+        return self.embed(np.zeros((1, *self.method.setup.data.evaluation_view.shape), np.uint8))[:0]
+
+    def evaluate(
+        self, images: Images, labels: Iterable[Label], *, skip_unreadable: bool = False, exact_names: bool = False
+    ) -> dict[str, Any]:
+        """The scores on labelled images, as in a run's results. Classes not learned are counted, not scored."""
+        examples, names = delivery.labelled(images, labels)
+        spelling = self.catalogue.spell(names, exact_names)
+        names = [spelling[name] for name in names]
+        scores = assess(self.predict_each, examples.images, names, self.catalogue, self.ledger, skip_unreadable)
+        sizes = {"parameters": self.parameters, "stored_bytes": self.stored_bytes}
+        return {"views": self.method.setup.model.views, **scores, **sizes}
 
     def features(self, examples: Examples) -> Iterator[np.ndarray]:
         """The features of each batch of examples."""
-        self._require_learning()
         return self.method.embed(self._device_state(), examples)
 
     def logits(self, features: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """[batch, classes] scores for each batch that `features` gave."""
-        size, count = inference.batch_size(self.method.setup.data.evaluation_view), len(self.classes)
+        size, labels = inference.batch_size(self.method.setup.data.evaluation_view), [*self.catalogue.labels.values()]
         scores = inference.map_rows(self.method.scores, self._device_state(), features, size)
-        return (batch[:, :count] for batch in scores)
+        return (batch[:, labels] for batch in scores)
 
     @property
     def parameters(self) -> int:
@@ -131,18 +180,79 @@ class Learner:
         """The size of all that is carried to the next task: weights, statistics, momentum and images."""
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self.state.to_tree()))
 
-    def save(self, path: str | os.PathLike) -> None:
-        """Writes a self-contained folder. A model already there is replaced whole, or not at all."""
+    def export(self, path: str | os.PathLike) -> float:
+        """Writes a folder that needs only JAX to run. Returns how far its probabilities were from this model's."""
         self._require_learning()
-        model_folder.write(path, self.config.to_dict(), self.tasks, self.state)
+        return export.write(path, self.method, self.state, self.catalogue, self.predict_proba)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Writes a self-contained folder. A model already there is replaced whole, and kept for `jcil undo`."""
+        self._require_learning()
+        tree = self.state.to_tree()
+        trees: dict[model_folder.Part, Any] = {
+            "network": {name: tree.pop(name) for name in ("params", "stats")},
+            "memory": {"memory": tree.pop("memory")},
+            "state": {**tree, "ledger": vars(self.ledger)},
+        }
+        parts = {part: serialization.msgpack_serialize(content) for part, content in trees.items()}
+        version = model_folder.Version(
+            __version__,
+            self.catalogue,
+            kept_images=len(self.state.memory or ()),
+            calibrated=self.method.calibrated,
+            parameters=self.parameters,
+            stored_bytes=self.stored_bytes,
+            files={part: storage.checksum(content) for part, content in parts.items()},
+            config=msgspec.json.decode(msgspec.json.encode(self.config.to_dict())),
+        )
+        model_folder.write(path, version, parts, self._last_seen)
 
     @classmethod
-    def load(cls, path: str | os.PathLike, *, verbose: bool = True) -> "Learner":
-        """Opens a folder that `save` wrote, such as a run's `model/`, to predict or to learn more."""
-        manifest, state = model_folder.read(path)
-        learner = cls(manifest.config, verbose=verbose)
-        learner.state, learner.tasks = state, manifest.tasks
+    def load(
+        cls, path: str | os.PathLike, *, overrides: Mapping[str, Any] | None = None, verbose: bool = True
+    ) -> "Learner":
+        """Opens a folder that `save` wrote, such as a run's `model/`, to predict or to learn more.
+
+        `overrides` may change the settings that act only on later tasks, such as `train.epochs`.
+        """
+        version = model_folder.read_manifest(path).current
+        learner = cls(continued_config(version.config, overrides or {}), verbose=verbose)
+        tree: dict[str, Any] = {}
+        for part in model_folder.PARTS:
+            tree |= serialization.msgpack_restore(model_folder.read_part(path, version, part))
+        learner.ledger, learner.catalogue = Ledger(**tree.pop("ledger")), version.catalogue
+        learner.state, learner._last_seen = State.from_tree(tree), {model_folder.place(path): version}
         return learner
+
+    @classmethod
+    def open(
+        cls, path: str | os.PathLike, config: ConfigLike | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> "Learner":
+        """The model in that folder, or else a new learner for it. Saving there fails if another writer got in first."""
+        if model_folder.has_model(path):
+            return cls.load(path, overrides=overrides if config is None else flatten(load_config(config, overrides)))
+        model_folder.require_vacant(path)
+        if config is None and (overrides or {}).get("method.name", "frozen") != "frozen":
+            raise UserError("The default settings suit only a frozen backbone. Give a --config for that method.")
+        learner = cls(load_config(DEFAULT_CONFIG if config is None else config, overrides))
+        learner._last_seen = {model_folder.place(path): None}
+        return learner
+
+    def _chunks(self, images: Images) -> Iterator[intake.Chunk]:
+        self._require_learning()
+        view = self.method.setup.data.evaluation_view
+        return intake.decoded_chunks(images, view, inference.chunk_size(view))
+
+    def _all_readable(self, images: Images) -> Iterator[Examples]:
+        for chunk in self._chunks(images):
+            for problem in chunk.problems.values():
+                raise UserError(problem)
+            yield chunk.decoded
+
+    def _probabilities(self, examples: Examples) -> np.ndarray:
+        logits = np.vstack([*self.logits(self.features(examples))])
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def _device_state(self) -> State:
         """The state on the device, copied there once rather than for each prediction."""
@@ -151,36 +261,5 @@ class Learner:
         return self._placed[1]
 
     def _require_learning(self) -> None:
-        if not self.tasks:
+        if not self.catalogue.tasks:
             raise UserError("This learner knows no classes yet. Call learn first.")
-
-
-def _examples(images: Images) -> Examples:
-    if isinstance(images, str | os.PathLike | Image.Image):
-        raise UserError("Give a list of images, even for one: [image].")
-    if hasattr(images, "__array__"):
-        images = np.asarray(images)
-        if images.dtype.kind not in "OU":
-            _check_pixels(images)
-    return Examples.of(images)
-
-
-def _check_pixels(images: np.ndarray) -> None:
-    # [H, W, 3] would otherwise pass for H grey images, three pixels wide.
-    is_batch = images.ndim == 4 or (images.ndim == 3 and images.shape[-1] > 4)
-    if images.dtype != np.uint8 or not is_batch:
-        raise UserError(
-            "An array of images must be uint8 (0 to 255) of shape [N, H, W] or [N, H, W, channels], "
-            f"not {images.dtype} of shape {list(images.shape)}. For one image, give [image]."
-        )
-
-
-def _labels(labels: Iterable[Label]) -> list[Label]:
-    if isinstance(labels, str):
-        raise UserError("Give a list of labels, one for each image.")
-    values = np.asarray(labels).tolist() if hasattr(labels, "__array__") else labels
-    plain = [label.item() if isinstance(label, np.generic) else label for label in values]
-    for label in plain:
-        if not isinstance(label, str | int) or isinstance(label, bool):
-            raise UserError(f"A label must be a name or an integer, not {label!r}.")
-    return plain

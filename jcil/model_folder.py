@@ -1,67 +1,137 @@
-"""A saved model: `model.json`, and the file of arrays that it names. Neither can hold code."""
+"""A saved model: `model.json`, and the files of arrays that it names. None of them can hold code.
 
-import hashlib
+The files are named by their content, and replacing `model.json` is the one step that changes the model. So a
+failed save loses nothing, and the version before costs only the files that differ.
+"""
+
 import os
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
-from flax import serialization
+from etils import epath
+from msgspec import Meta
 
-from jcil import __version__, storage
-from jcil.engine.phase import State
+from jcil import storage
+from jcil.catalogue import Catalogue
 from jcil.errors import UserError
+from jcil.lock import exclusive
 
 FORMAT = 1
 MANIFEST = "model.json"
+_OUR_FILES = re.compile(r"\.?(network|state|memory)-[0-9a-f]{16}\.msgpack(\.draft)?")
+
+Part = Literal["network", "state", "memory"]
+PARTS: tuple[Part, ...] = get_args(Part)
 
 
-Label = str | int
+class ChangedMeanwhileError(UserError):
+    """Another writer saved to a folder after this learner was loaded from it."""
 
 
 @dataclass(frozen=True)
-class LearnedTask:
-    """What a task brought: its new classes, and how many images in all."""
+class Version:
+    """A model, but for its arrays: `files` has the SHA-256 of each part of those."""
 
-    new_classes: tuple[Label, ...]
-    images: int
+    jcil: str
+    catalogue: Catalogue
+    kept_images: int
+    calibrated: bool
+    parameters: int
+    stored_bytes: int
+    files: dict[Part, Annotated[str, Meta(pattern="^[0-9a-f]{64}$")]]
+    config: dict[str, Any]  # Never a string, which would name a config file to run.
 
 
 @dataclass(frozen=True)
 class Manifest:
     format: int
-    jcil: str
-    sha256: str
-    tasks: list[LearnedTask]
-    config: dict[str, Any]  # Never a string, which would name a config file to run.
+    current: Version
+    previous: Version | None = None
 
 
-def write(folder: str | os.PathLike, config: dict[str, Any], tasks: list[LearnedTask], state: State) -> None:
-    """Replacing the manifest is the one step that replaces the model, so a failed save loses nothing."""
+def has_model(folder: str | os.PathLike) -> bool:
+    return (storage.locate(folder) / MANIFEST).exists()
+
+
+def read_manifest(folder: str | os.PathLike) -> Manifest:
     path = storage.locate(folder)
-    if (path / MANIFEST).exists():
-        storage.read_json(path / MANIFEST, FORMAT)  # Refuses to overwrite a file that is not ours.
-    arrays = serialization.msgpack_serialize(state.to_tree())
-    digest = hashlib.sha256(arrays).hexdigest()
-    path.mkdir(parents=True, exist_ok=True)
-    storage.write_atomically(path / _arrays_name(digest), arrays)
-    storage.write_json(path / MANIFEST, Manifest(FORMAT, __version__, digest, tasks, config))
-    for replaced in path.glob(_arrays_name("?" * 16)):
-        if replaced.name != _arrays_name(digest):
-            replaced.unlink()
-
-
-def read(folder: str | os.PathLike) -> tuple[Manifest, State]:
-    path = storage.locate(folder)
-    if not (path / MANIFEST).exists():
-        hint = f"Did you mean {path / 'model'}?" if (path / "model").exists() else "Give a saved model's folder."
+    if not has_model(path):
+        hint = f"Did you mean {path / 'model'}?" if has_model(path / "model") else "Give a saved model's folder."
         raise UserError(f"{path} holds no {MANIFEST}. {hint}")
-    manifest = storage.read_json(path / MANIFEST, FORMAT, Manifest)
-    file = path / _arrays_name(manifest.sha256)
-    arrays = file.read_bytes() if file.exists() else b""
-    if hashlib.sha256(arrays).hexdigest() != manifest.sha256:
-        raise UserError(f"{file} is missing or damaged. Copy the whole model folder again.")
-    return manifest, State.from_tree(serialization.msgpack_restore(arrays))
+    return storage.read_json(path / MANIFEST, FORMAT, Manifest)
 
 
-def _arrays_name(digest: str) -> str:
-    return f"state-{digest[:16]}.msgpack"
+def read_part(folder: str | os.PathLike, version: Version, part: Part) -> bytes:
+    file = storage.locate(folder) / _file_name(part, version.files.get(part, ""))
+    content = file.read_bytes() if file.exists() else b""
+    if storage.checksum(content) != version.files.get(part):
+        raise UserError(f"{file} is missing or damaged. Copy the whole model folder again, or try jcil undo.")
+    return content
+
+
+def write(
+    folder: str | os.PathLike, version: Version, parts: dict[Part, bytes], last_seen: dict[str, Version | None]
+) -> None:
+    """Makes `version` the folder's model, and keeps the one that it replaces.
+
+    `last_seen` has what the writer last read or wrote in each folder, by `place`. It is brought up to date.
+    """
+    path = storage.locate(folder)
+    path.mkdir(parents=True, exist_ok=True)
+    with exclusive(path, wait=True):
+        before = read_manifest(path).current if has_model(path) else None
+        if before and before != last_seen.get(place(path), before):
+            raise ChangedMeanwhileError(f"{path} has changed since it was loaded. Load it again, or save elsewhere.")
+        try:
+            for part, content in parts.items():
+                file = path / _file_name(part, version.files[part])
+                if not file.exists() or file.read_bytes() != content:
+                    storage.write_atomically(file, content)
+            if version != before:
+                storage.write_json(path / MANIFEST, Manifest(FORMAT, version, before))
+        finally:
+            _delete_unused(path)
+    last_seen[place(path)] = version
+
+
+def undo(folder: str | os.PathLike) -> Version:
+    """Swaps the model with the version before it, and returns that."""
+    path = storage.locate(folder)
+    read_manifest(path)
+    with exclusive(path, wait=True):
+        manifest = read_manifest(path)
+        if manifest.previous is None:
+            raise UserError(f"{path} has no earlier version.")
+        for part in manifest.previous.files:
+            read_part(path, manifest.previous, part)
+        storage.write_json(path / MANIFEST, Manifest(FORMAT, manifest.previous, manifest.current))
+    return manifest.previous
+
+
+def place(folder: str | os.PathLike) -> str:
+    """The same for every way of naming a folder."""
+    path = storage.locate(folder)
+    return os.fspath(path) if storage.is_remote(path) else os.path.realpath(path)
+
+
+def require_vacant(folder: str | os.PathLike) -> None:
+    """Refuses to start a model among other files: that is usually a pair of swapped arguments."""
+    path = storage.locate(folder)
+    names = [entry.name for entry in path.iterdir()] if path.exists() else []
+    if any(not (name.startswith(".") or name == MANIFEST or _OUR_FILES.fullmatch(name)) for name in names):
+        hint = f"Did you mean {path / 'model'}?" if has_model(path / "model") else "Give a new or empty folder."
+        raise UserError(f"{path} holds other files, and no model. {hint}")
+
+
+def _delete_unused(path: epath.Path) -> None:
+    manifest = read_manifest(path) if has_model(path) else None
+    versions = filter(None, [manifest.current, manifest.previous] if manifest else [])
+    used = {_file_name(*file) for version in versions for file in version.files.items()}
+    for file in path.iterdir():
+        if _OUR_FILES.fullmatch(file.name) and file.name not in used:
+            file.unlink()
+
+
+def _file_name(part: Part, digest: str) -> str:
+    return f"{part}-{digest[:16]}.msgpack"

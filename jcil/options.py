@@ -1,4 +1,4 @@
-"""Ranges for the fields of option dataclasses, enforced when a config is read."""
+"""What options have in common: ranges for their fields, enforced when a config is read, and keys without effect."""
 
 from typing import Annotated
 
@@ -9,3 +9,6 @@ Natural = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
+
+# These say where and how to run, not what to compute. The data itself is compared by its fingerprints.
+FREE_KEYS = ("data.dir", "data.source", "data.memory_budget", "train.checkpoint_seconds")

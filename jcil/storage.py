@@ -1,10 +1,15 @@
 """Files that are either whole or as they were, whatever happens to the process or the disk."""
 
+import hashlib
 import os
 import re
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 import msgspec
+import platformdirs
 from etils import epath
 
 from jcil.errors import UserError
@@ -15,21 +20,49 @@ def locate(path: str | os.PathLike) -> epath.Path:
     return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
 
 
+def cache_folder(name: str) -> Path:
+    return platformdirs.user_cache_path("jcil") / name
+
+
 def is_remote(path: str | os.PathLike) -> bool:
     return os.fspath(path).startswith("gs://")
+
+
+def require_writable(folder: str | os.PathLike) -> None:
+    """Finds out before the work, rather than after it, that a folder cannot be made or written in."""
+    if not is_remote(folder):
+        path = Path(locate(folder))
+        nearest = next(place for place in (path, *path.parents) if place.exists())
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+            raise UserError(f"Cannot write in {path}: {nearest} is a file, or is read-only. Choose another place.")
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def write_atomically(path: epath.Path, content: bytes) -> None:
     if is_remote(path):
         path.write_bytes(content)  # An object appears only once it is whole.
         return
+    with replacing(path, "wb") as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: epath.Path, mode: str, **options: Any) -> Iterator[IO]:
+    """Opens a local file that takes the place of `path` once it is whole."""
     draft = path.with_name(f".{path.name}.draft")
     try:
-        with open(draft, "wb") as file:
-            file.write(content)
+        with open(draft, mode, **options) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, path)
+    except OSError as error:
+        if error.filename not in (None, draft, os.fspath(draft)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
 

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import jax
 import numpy as np
+import pytest
 
 from jcil import load_config
 from tests import layouts
@@ -71,3 +73,26 @@ def finish(process, status=0):
         process.kill()
     assert process.returncode == status, err
     return out, err
+
+
+# A frozen network needs no training, and so makes the quickest model. Random weights tell these images apart.
+FROZEN = {"method.name": "frozen", "model.backbone": "resnet8", "data.image_size": 8}
+
+
+def write_classes(folder, classes, count=5, first=0, suffix=".png"):
+    """`classes` gives each name the number of its look."""
+    for name, look in classes.items():
+        for index in range(first, first + count):
+            layouts.write_image(folder / name / f"{index}{suffix}", look, index)
+    return folder
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def require_weights(name):
+    try:
+        huggingface_hub.hf_hub_download(name, "model.safetensors")
+    except Exception:
+        pytest.skip("Hugging Face cannot be reached")

@@ -1,10 +1,11 @@
+import argparse
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from jcil import UserError, default_config, load_config
-from jcil.cli.overrides import parse_overrides
+from jcil.cli.overrides import add_overrides, parse
 from jcil.config import flatten
 from jcil.methods import METHODS
 from tests.support import ROOT
@@ -62,7 +63,9 @@ def test_mistakes_are_named_in_one_line(key, text, message):
 
 def test_command_line_spellings():
     arguments = ["--config.a=x=y", "--config.b", "false", "--config.c", "--config.d", "-1"]
-    assert parse_overrides(arguments) == {"a": "x=y", "b": "false", "c": "true", "d": "-1"}
+    parser = argparse.ArgumentParser()
+    add_overrides(parser)
+    assert parse(parser, arguments).overrides == {"a": "x=y", "b": "false", "c": "true", "d": "-1"}
 
 
 def test_a_config_is_copied_and_takes_paths_and_numpy_values():

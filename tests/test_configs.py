@@ -11,29 +11,32 @@ from jcil.data.readers import read_source
 from jcil.engine import devices
 from jcil.engine.phase import Batch, State
 from jcil.engine.step import make_step, trained_params
-from jcil.methods.base import Method, Task
+from jcil.methods.base import Task
 from tests import layouts
 from tests.support import THOROUGH
 
 TASK_SIZES = {
-    "fact_cifar100": [60] + [5] * 8,
-    "fact_mini_imagenet": [60] + [5] * 8,
-    "fact_cub": [100] + [10] * 10,
-    "fact_imagenet100": [60] + [5] * 8,
-    "fact_imagenet1000": [600] + [50] * 8,
-    "lo2ln_cch5000": [4, 1, 1, 1, 1],
-    "lo2ln_ham10000": [3, 1, 1, 1, 1],
-    "lo2ln_eyepacs": [3, 1, 1],
-    "co2l_cifar10": [2] * 5,
-    "co2l_tiny_imagenet": [20] * 10,
-    "co2l_rmnist": [10] * 20,
+    "cifar100": [60] + [5] * 8,
+    "mini_imagenet": [60] + [5] * 8,
+    "cub": [100] + [10] * 10,
+    "imagenet100": [60] + [5] * 8,
+    "imagenet1000": [600] + [50] * 8,
+    "cch5000": [4, 1, 1, 1, 1],
+    "ham10000": [3, 1, 1, 1, 1],
+    "eyepacs": [3, 1, 1],
+    "cifar10": [2] * 5,
+    "tiny_imagenet": [20] * 10,
+    "rmnist": [10] * 20,
 }
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+TRAINED = [name for name in shipped_configs() if not name.startswith("frozen")]
+
+
+@pytest.mark.parametrize("name", TRAINED)
 def test_the_scenario_is_the_papers(name, tmp_path):
     setup = build_method(load_config(name)).setup
-    source, sizes = setup.data.source, TASK_SIZES.get(name, [6, 2, 2])
+    source, sizes = setup.data.source, TASK_SIZES.get(name.partition("_")[2], [6, 2, 2])
     options = {"processed": True} if source == "eyepacs" else {}
     layouts.WRITERS[source](tmp_path, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options)
     lessons = setup.scenario.lessons(read_source(source, tmp_path, setup.seed), setup.seed)
@@ -44,11 +47,11 @@ def test_the_scenario_is_the_papers(name, tmp_path):
 def abstract_steps(name, monkeypatch, sharding=None):
     """Each step that a config trains with in tasks 0 and 1, and its arguments, at full size."""
 
-    def no_features(method, state, examples):
-        images = jax.ShapeDtypeStruct((len(examples), *method.setup.data.evaluation_view.shape), np.uint8)
-        yield np.ones(jax.eval_shape(method.features, state, images).shape, np.float32)
+    def no_features(function, state, examples, view):
+        images = jax.ShapeDtypeStruct((len(examples), *view.shape), np.uint8)
+        yield np.ones(jax.eval_shape(function, state, images).shape, np.float32)
 
-    monkeypatch.setattr(Method, "embed", no_features)
+    monkeypatch.setattr("jcil.methods.base.map_images", no_features)
     method, state = build_method(load_config(name, {"model.weights": None})), State()
     shape = method.setup.data.training_view.shape
     for index in range(2):
@@ -56,7 +59,7 @@ def abstract_steps(name, monkeypatch, sharding=None):
             index, Examples.of(np.zeros((2, *shape), np.uint8), [2 * index, 2 * index + 1]), 2 * index, 2 * index + 2
         )
         state = method.begin_task(state, task)
-        for phase in method.phases(state, task):
+        for phase in method.training(state, task):
             state, rows = phase.prepare(state) if phase.prepare else state, phase.batch_size
             columns = [
                 ((rows, *shape), "uint8"),
@@ -70,7 +73,7 @@ def abstract_steps(name, monkeypatch, sharding=None):
         state = method.end_task(state, task)
 
 
-@pytest.mark.parametrize("name", shipped_configs())
+@pytest.mark.parametrize("name", TRAINED)
 def test_every_step_returns_the_state_that_it_was_given(name, monkeypatch):
     steps = list(abstract_steps(name, monkeypatch))
     assert steps
@@ -81,8 +84,10 @@ def test_every_step_returns_the_state_that_it_was_given(name, monkeypatch):
         assert terms.names[0] == "loss"
 
 
-# Lowering takes seconds for each step, so CI keeps one config for each method.
-@pytest.mark.parametrize("name", shipped_configs() if THOROUGH else ["fact_cifar100", "lo2ln_ham10000", "co2l_cifar10"])
+# Lowering takes seconds for each step, so CI keeps one config for each main method.
+@pytest.mark.parametrize(
+    "name", TRAINED if THOROUGH else ["fact_cifar100", "lo2ln_ham10000", "co2l_cifar10", "drift_cifar10"]
+)
 def test_every_step_lowers_for_eight_tpus(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     mesh = AbstractMesh((8,), ("data",), axis_types=(AxisType.Auto,))

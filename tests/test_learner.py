@@ -1,6 +1,3 @@
-import json
-import shutil
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -106,36 +103,3 @@ def test_divergence_says_where_and_leaves_the_learner_as_it_was():
         learner.learn(*named(range(3)))
     with pytest.raises(UserError, match="knows no classes"):
         learner.predict([])
-
-
-def test_saving_again_replaces_the_model_and_nothing_else(learner, saved, tmp_path):
-    shutil.copytree(saved, tmp_path, dirs_exist_ok=True)
-    (tmp_path / "notes.txt").write_text("mine")
-    learner.learn(*named([3]))
-    learner.save(tmp_path)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".msgpack", ".txt"]
-    assert len(Learner.load(tmp_path).classes) == 4
-
-    (tmp_path / "model.json").write_text('{"another": "program"}')
-    with pytest.raises(UserError, match="not written by jcil"):
-        learner.save(tmp_path)
-
-
-def test_damaged_newer_and_misleading_models_are_refused(saved, tmp_path):
-    shutil.copytree(saved, folder := tmp_path / "model")
-    with pytest.raises(UserError, match=r"Did you mean .*model"):
-        Learner.load(tmp_path)
-
-    manifest = json.loads((folder / "model.json").read_text())
-    (tmp_path / "code.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    for change, message in [({"format": 2}, "newer"), ({"config": str(tmp_path / "code.py")}, "damaged")]:
-        (folder / "model.json").write_text(json.dumps(manifest | change))
-        with pytest.raises(UserError, match=message):
-            Learner.load(folder)
-    assert not (tmp_path / "ran").exists()
-
-    (folder / "model.json").write_text(json.dumps(manifest))
-    (arrays,) = folder.glob("*.msgpack")
-    arrays.write_bytes(arrays.read_bytes()[:-4] + b"oops")
-    with pytest.raises(UserError, match="missing or damaged"):
-        Learner.load(folder)

@@ -2,12 +2,13 @@
 
 import argparse
 import logging
+import os
 import sys
 import warnings
 from typing import NoReturn
 
 from jcil import __version__
-from jcil.cli import pack, report, reproduce, sweep, train
+from jcil.cli import evaluate, learn, manage, overrides, pack, predict, report, reproduce, sweep, train
 from jcil.errors import DivergenceError, UserError
 
 
@@ -21,15 +22,15 @@ def main(arguments: list[str] | None = None) -> int:
     parser = _Parser(prog="jcil", description="Teach an image classifier new classes without losing the old ones.")
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    train.add_to(commands)
-    sweep.add_to(commands)
-    report.add_to(commands)
-    reproduce.add_to(commands)
-    pack.add_to(commands)
+    for command in (learn, predict, evaluate, manage, train, sweep, report, reproduce, pack):
+        command.add_to(commands)
     _quieten_libraries()
     try:
-        options, rest = parser.parse_known_args(arguments)
-        options.run(options, rest)
+        options = overrides.parse(parser, sys.argv[1:] if arguments is None else arguments)
+        options.run(options)
+    except BrokenPipeError:  # As in `jcil predict ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (UserError, OSError, DivergenceError) as error:
         print(f"jcil: {error}", file=sys.stderr)
         return 1 if isinstance(error, DivergenceError) else 2

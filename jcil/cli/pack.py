@@ -22,9 +22,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
-    if rest:
-        raise UserError(f"Unknown argument {rest[0]}. See jcil pack --help.")
+def run(options: argparse.Namespace) -> None:
     if options.seed < 0:
         raise UserError(f"--seed is {options.seed}. Give 0 or more.")
 

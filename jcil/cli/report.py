@@ -2,8 +2,6 @@
 
 import argparse
 
-from jcil.errors import UserError
-
 
 def add_to(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
@@ -17,10 +15,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
-    if rest:
-        raise UserError(f"Unknown argument {rest[0]}. See jcil report --help.")
-
+def run(options: argparse.Namespace) -> None:
     from jcil.evaluation.report import write_report
     from jcil.storage import locate
 

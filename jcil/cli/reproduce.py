@@ -2,7 +2,7 @@
 
 import argparse
 
-from jcil.cli.overrides import parse_overrides
+from jcil.cli.overrides import add_overrides
 
 
 def add_to(commands: argparse._SubParsersAction) -> None:
@@ -11,7 +11,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         help="run the papers' experiments, and compare with the published figures",
         description="Run the papers' experiments, and print the published and the measured figures. "
         "The same command again continues where it stopped.",
-        epilog="Set any key of the configs as --config.KEY=VALUE. The table then says if the protocol is another.",
+        epilog="The table then says if the protocol is another.",
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -31,6 +31,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         help="seeds or class orders for each, or 'paper' for as many as the paper averaged (default: 1)",
     )
     parser.add_argument("--list", action="store_true", help="print the table from the runs that exist; train nothing")
+    add_overrides(parser)
     parser.set_defaults(run=run)
 
 
@@ -40,8 +41,8 @@ def _runs(text: str) -> int | None:
     return None if text == "paper" else int(text)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
-    overrides = parse_overrides(rest)
+def run(options: argparse.Namespace) -> None:
+    overrides = options.overrides
 
     from jcil.experiment.reproduce import Reproduction
 

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from jcil.cli.overrides import parse_overrides
+from jcil.cli.overrides import add_overrides
 from jcil.errors import UserError
 
 
@@ -13,7 +13,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         "sweep",
         help="run every combination of configs, seeds, class orders and options",
         description="Run every combination, one on each free device. The same command again continues the sweep.",
-        epilog="Set a key for all runs as --config.KEY=VALUE. A method.* key applies to the methods that have it.",
+        epilog="A method.* key applies to the methods that have it.",
         allow_abbrev=False,
     )
 
@@ -37,15 +37,12 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     parser.add_argument("--workdir", metavar="DIR", default="runs/sweep", help="for all runs (default: %(default)s)")
     parser.add_argument("--jobs", type=int, metavar="N", help="runs at a time (default: one for each free GPU, or 1)")
     parser.add_argument("--dry-run", action="store_true", help="list the runs, and start none")
+    add_overrides(parser)
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
-    # argparse takes a flag with a space in it, such as a setting with a path, for one more value of a list.
-    for words in (options.config, options.seeds, options.orders, *options.vary):
-        rest += [word for word in words if word.startswith("--")]
-        words[:] = [word for word in words if not word.startswith("--")]
-    overrides = parse_overrides(rest)
+def run(options: argparse.Namespace) -> None:
+    overrides = options.overrides
     if options.validation is not None:
         overrides["scenario.validation"] = options.validation
     vary: dict[str, list[str]] = {}

@@ -4,7 +4,7 @@ import argparse
 import zlib
 from pathlib import Path
 
-from jcil.cli.overrides import parse_overrides
+from jcil.cli.overrides import add_overrides
 from jcil.errors import UserError
 
 
@@ -13,7 +13,6 @@ def add_to(commands: argparse._SubParsersAction) -> None:
         "train",
         help="run a benchmark: learn each task of a scenario, and test after each",
         description="Run a benchmark. The same command again continues it from its last checkpoint.",
-        epilog="Set any key of the config as --config.KEY=VALUE, such as --config.train.base_epochs=2.",
         allow_abbrev=False,
     )
     parser.add_argument("--config", required=True, help="a config file, or a shipped config such as fact_digits")
@@ -24,11 +23,12 @@ def add_to(commands: argparse._SubParsersAction) -> None:
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="or join by hand: the address of process 0")
     hosts.add_argument("--processes", type=int, metavar="N", help="with --coordinator: how many there are")
     hosts.add_argument("--process-id", type=int, metavar="I", help="with --coordinator: this one, from 0")
+    add_overrides(parser)
     parser.set_defaults(run=run)
 
 
-def run(options: argparse.Namespace, rest: list[str]) -> None:
-    overrides = parse_overrides(rest)
+def run(options: argparse.Namespace) -> None:
+    overrides = options.overrides
     address = options.coordinator, options.processes, options.process_id
     if 0 < address.count(None) < len(address):
         raise UserError("--coordinator, --processes and --process-id go together. Give all three.")

@@ -22,6 +22,13 @@ FORMATS = {
     "GIF": (".gif",),
     "PPM": (".ppm", ".pgm", ".pbm", ".pnm"),
 }
+# Images of other types. Some are TIFF files inside, of which Pillow would read a thumbnail or a tile.
+UNSUPPORTED = (
+    *(".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".exr", ".hdr", ".tga", ".pcx", ".ico"),
+    *(".psd", ".xcf", ".svg", ".eps"),  # Drawings.
+    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"),  # Cameras.
+    *(".dcm", ".dicom", ".nii", ".nii.gz", ".svs", ".ndpi", ".mrxs", ".czi", ".nd2", ".lif", ".fits"),
+)
 CONVERT_ADVICE = "Convert to JPEG, PNG, TIFF, WebP or BMP."
 
 
@@ -70,6 +77,8 @@ def _from_array(pixels: np.ndarray) -> Image.Image:
 
 
 def _read(origin: str | os.PathLike | Record, at_least: int | None) -> Image.Image:
+    if not isinstance(origin, Record) and os.fspath(origin).lower().endswith(UNSUPPORTED):
+        raise UnidentifiedImageError
     file = io.BytesIO(origin.read_bytes()) if isinstance(origin, Record) else origin
     with Image.open(file, formats=list(FORMATS)) as image:
         _check_size(image)  # Before a draft makes it look smaller.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jcil.data.examples import rows_by_class
+from jcil.models.heads import unit_rows
 
 _HERDING_ROUNDS = 1000
 
@@ -22,6 +23,18 @@ def herding(features: np.ndarray, count: int) -> np.ndarray:
         chosen[row] = None
         residual = residual + mean - directions[row]
     return np.array([*(chosen | dict.fromkeys(range(len(features))))][:count], int)
+
+
+def greedy_herding(features: np.ndarray, count: int) -> np.ndarray:
+    """iCaRL's: up to `count` rows, each bringing the mean direction of those chosen nearest to that of all."""
+    directions = unit_rows(features.astype(float))
+    mean, total, chosen = directions.mean(axis=0), 0.0, list[int]()
+    for size in range(1, min(count, len(features)) + 1):
+        merit = directions @ (size * mean - total)
+        merit[chosen] = -np.inf
+        chosen.append(int(merit.argmax()))
+        total = total + directions[chosen[-1]]
+    return np.array(chosen, int)
 
 
 def class_balanced(

@@ -32,3 +32,13 @@ def equal_new_classes(labels: np.ndarray, num_old: int, batch_size: int) -> Samp
         return rows[: max(len(rows) // batch_size, 1) * batch_size]
 
     return sample
+
+
+def with_replay(current: int, stored: int, per_batch: int, replayed: int) -> Sampler:
+    """Every current row once, with `replayed` uniform draws from the memory after each `per_batch` of them."""
+
+    def sample(rng: np.random.Generator) -> np.ndarray:
+        batches = np.split(rng.permutation(current), range(per_batch, current, per_batch))
+        return np.concatenate([np.r_[rows, current + rng.choice(stored, replayed)] for rows in batches])
+
+    return sample

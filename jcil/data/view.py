@@ -32,20 +32,24 @@ class View:
         """uint8 pixels of `shape`, and the image's width over its height."""
         if isinstance(image, np.ndarray) and self.leaves_unchanged(image[None]):
             return image, 1.0
-        side = round(self.size / self.crop_fraction)
-        opened = open_image(image, at_least=side)
+        opened = open_image(image, at_least=self._side)
         if self.channels == 1:
             opened = opened.convert("L")
-        (left, right), (top, bottom) = (self._window(length, min(opened.size), side) for length in opened.size)
+        (left, right), (top, bottom) = (self.window(length, min(opened.size)) for length in opened.size)
         # Resampling only the window gives the same pixels as cropping afterwards, and costs less.
         resized = opened.resize((self.size, self.size), Image.Resampling.BILINEAR, (left, top, right, bottom))
         pixels = np.asarray(resized).reshape(self.size, self.size, -1)
         return np.broadcast_to(pixels, self.shape), opened.width / opened.height
 
-    def _window(self, length: int, shortest: int, side: int) -> tuple[float, float]:
-        resized = side * length // shortest if self.keep_aspect else side
+    def window(self, length: Any, shortest: Any) -> tuple[Any, Any]:
+        """Where the view starts and stops along a side of that length, which may be a JAX integer."""
+        resized = self._side * length // shortest if self.keep_aspect else self._side
         start = round((resized - self.size) / 2)
         return start * length / resized, (start + self.size) * length / resized
+
+    @property
+    def _side(self) -> int:
+        return round(self.size / self.crop_fraction)
 
 
 def rotate(pixels: np.ndarray, degrees: float) -> np.ndarray:

@@ -6,11 +6,11 @@ from typing import Any
 
 import jax
 import numpy as np
-import platformdirs
 import psutil
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jcil.engine import hosts
+from jcil.storage import cache_folder
 
 # Shares of free memory. The rest is for activations, and on a CPU for the device's copy of the images.
 _HOST_SHARE, _DEVICE_SHARE = 0.3, 0.5
@@ -75,7 +75,7 @@ def describe() -> list[str]:
 def use_compilation_cache() -> None:
     """Keeps compiled programs on disk, in the user's cache folder unless JAX was given another."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("jcil") / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("xla")))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 

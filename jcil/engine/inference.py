@@ -21,6 +21,11 @@ def batch_size(view: View) -> int:
     return devices.padded(int(np.clip(pixels // view.size**2, 2, most)))
 
 
+def chunk_size(view: View) -> int:
+    """Whole batches, to decode at a time."""
+    return batch_size(view) * max(min(2**21 // view.size**2, 4096) // batch_size(view), 1)
+
+
 def map_images(function: Function, weights: Any, examples: Examples, view: View) -> Iterator[np.ndarray]:
     """`function(weights, images)` for successive batches of the examples' uint8 pixels."""
     batches = batches_of(np.arange(len(examples)), batch_size(view))
@@ -32,6 +37,18 @@ def map_rows(function: Function, weights: Any, chunks: Iterable[np.ndarray], siz
     """`function(weights, chunk)` for chunks of at most `size` rows that every host holds."""
     padded = ((np.pad(chunk, [(0, size - len(chunk)), (0, 0)]), len(chunk)) for chunk in chunks)
     return _map(function, weights, ((devices.host_share(chunk), count) for chunk, count in padded))
+
+
+def regrouped(batches: Iterable[np.ndarray], rows: int = 1024) -> Iterator[np.ndarray]:
+    """The batches joined until they have that many rows: a CPU's are too small for an efficient product."""
+    waiting: list[np.ndarray] = []
+    for batch in batches:
+        waiting.append(batch)
+        if len(waiting) * len(waiting[0]) >= rows:
+            yield np.concatenate(waiting)
+            waiting = []
+    if waiting:
+        yield np.concatenate(waiting)
 
 
 def _map(function: Function, weights: Any, shares: Iterable[tuple[np.ndarray, int]]) -> Iterator[np.ndarray]:

@@ -2,8 +2,10 @@
 
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 from tqdm import tqdm
 
 _SECONDS_BETWEEN_LINES = 10
@@ -34,6 +36,14 @@ class Progress:
     @property
     def images_per_second(self) -> float:
         return self.images / self.seconds if self.seconds else 0.0
+
+
+def shown(batches: Iterable[np.ndarray], total: int, visible: bool) -> Iterator[np.ndarray]:
+    """Passes batches on, with a bar on a terminal if they take a while."""
+    with tqdm(total=total, unit=" images", delay=2, leave=False, disable=None if visible else True) as bar:
+        for batch in batches:
+            bar.update(len(batch))
+            yield batch
 
 
 class Meter:

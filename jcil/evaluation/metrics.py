@@ -27,6 +27,12 @@ class Tally:
         """Counts successive batches of [B, seen] logits against all the labels. `classes` ascend."""
         answers = [(batch.argmax(axis=1), classes[batch[:, classes].argmax(axis=1)]) for batch in logits]
         predicted, within_task = (np.concatenate(column) for column in zip(*answers, strict=True))
+        return cls.count(classes, seen, labels, predicted, within_task)
+
+    @classmethod
+    def count(
+        cls, classes: np.ndarray, seen: int, labels: np.ndarray, predicted: np.ndarray, within_task: np.ndarray
+    ) -> "Tally":
         confusion = np.zeros((len(classes), seen), int)
         np.add.at(confusion, (np.searchsorted(classes, labels), predicted), 1)
         return cls(classes, confusion, int((within_task == labels).sum()))
@@ -51,14 +57,16 @@ def task_metrics(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, An
         right[tally.classes] += tally.right
         total[tally.classes] += tally.total
     recall = {name: float(100 * right[label] / total[label]) for label, name in enumerate(names) if total[label]}
-    base, new = accuracy(tallies[:1]), accuracy(tallies[1:]) if len(tallies) > 1 else None
+    base, new = (
+        accuracy(part) if any(tally.total.any() for tally in part) else None for part in (tallies[:1], tallies[1:])
+    )
     return {
         "accuracy": accuracy(tallies),
         "balanced_accuracy": fmean(recall.values()),
         "task_il_accuracy": float(100 * sum(tally.right_within_task for tally in tallies) / total.sum()),
         "base_accuracy": base,
         "new_accuracy": new,
-        "harmonic_mean": None if new is None else float(harmonic_mean([base, new])),
+        "harmonic_mean": None if base is None or new is None else float(harmonic_mean([base, new])),
         "recall": recall,
     }
 
@@ -69,7 +77,7 @@ def confusion(tallies: Sequence[Tally], names: Sequence[str]) -> dict[str, dict[
     for tally in tallies:
         counts[tally.classes] += tally.confusion
     return {
-        name: {names[predicted]: int(row[predicted]) for predicted in np.flatnonzero(row)}
+        name: {names[predicted]: int(row[predicted]) for predicted in np.flatnonzero(row).tolist()}
         for name, row in zip(names, counts, strict=True)
         if row.any()
     }

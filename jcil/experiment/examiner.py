@@ -39,7 +39,7 @@ class Examiner:
             self._weights, self._features, self._feature_bytes = weights, {}, 0
         position = {name: label for label, name in enumerate(learner.classes)}
         tallies = []
-        for task, lesson in enumerate(self._lessons[: len(learner.tasks)]):
+        for task, lesson in enumerate(self._lessons[: learner.catalogue.tasks]):
             logits = learner.logits(self._features.get(task) or self._embed(task))
             classes = np.array([position[name] for name in lesson.classes])
             tallies.append(Tally.of(logits, lesson.test.labels, classes, len(position)))

@@ -12,7 +12,6 @@ from jcil.errors import UserError
 from jcil.experiment.record import Record
 from jcil.experiment.workdir import Workdir
 from jcil.learner import Learner
-from jcil.model_folder import LearnedTask
 
 
 def finished_results(folder: Workdir, lessons: list[Lesson]) -> dict[str, Any] | None:
@@ -41,7 +40,8 @@ def restore(learner: Learner, lessons: list[Lesson], folder: Workdir, init_from:
         return Record()
     record = msgspec.convert(checkpoint["notes"], Record)
     learner.state = State.from_tree(checkpoint["state"])
-    learner.tasks = [LearnedTask(lesson.new_classes, len(lesson.train)) for lesson in lessons[: len(record.tasks)]]
+    for lesson in lessons[: len(record.tasks)]:
+        learner.enter_task(lesson.train, lesson.new_classes)
     return record
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from jcil.config import ConfigLike, build_method, load_config
+from jcil.data.ledger import digests_of
 from jcil.data.readers import read_source
 from jcil.data.scenario import Lesson
 from jcil.engine import hosts
@@ -51,7 +52,7 @@ def run_experiment(
         for lesson in lessons[len(record.tasks) :]:
             _run_task(learner, lesson, examiner, recorder, record)
             hosts.from_primary(lambda: folder.write_results(record.results()))
-        hosts.from_primary(lambda: _finish(learner, folder, record))
+        hosts.from_primary(lambda: _finish(learner, lessons, folder, record))
     return record.results()
 
 
@@ -100,10 +101,12 @@ def _run_task(learner: Learner, lesson: Lesson, examiner: Examiner, recorder: Re
     recorder.task_ended(learner.state)
 
 
-def _finish(learner: Learner, folder: Workdir, record: Record) -> None:
+def _finish(learner: Learner, lessons: list[Lesson], folder: Workdir, record: Record) -> None:
     folder.write_results(record.results())
     # A model that is there may have been taught more since.
     if not folder.has_model():
+        for lesson in filter(lambda lesson: lesson.new_classes, lessons):
+            learner.ledger = learner.ledger.extended(digests_of(lesson.train.images), lesson.train.labels)
         learner.save(folder.model)
 
 

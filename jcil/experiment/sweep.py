@@ -13,11 +13,11 @@ from jcil.errors import UserError
 from jcil.evaluation.report import write_report
 from jcil.evaluation.report.markup import Table
 from jcil.experiment.grid import Run
-from jcil.experiment.lock import exclusive
 from jcil.experiment.pool import Job, run_jobs
 from jcil.experiment.resume import finished_results
 from jcil.experiment.slots import free_slots
 from jcil.experiment.workdir import Workdir
+from jcil.lock import exclusive
 
 LOG = "train.log"
 

@@ -6,19 +6,18 @@ from contextlib import ExitStack
 from typing import Any
 
 from jcil import model_folder, storage
-from jcil.config import flatten, load_config
+from jcil.config import continued_config, flatten
 from jcil.engine.checkpoints import Checkpoints
 from jcil.engine.phase import Tree
 from jcil.errors import UserError
-from jcil.experiment.lock import exclusive
+from jcil.evaluation.report import run_page
 from jcil.experiment.record import RESULTS_FORMAT
 from jcil.learner import Learner
+from jcil.lock import exclusive
+from jcil.options import FREE_KEYS
 
 CONFIG_FORMAT = 1
 FIRST_TASK = "task0"
-
-# These say where and how to run, not what to compute. The data itself is compared by its fingerprints.
-_FREE_KEYS = ("data.dir", "data.source", "data.memory_budget", "train.checkpoint_seconds")
 
 
 class Workdir:
@@ -35,7 +34,7 @@ class Workdir:
         cleanup.enter_context(exclusive(self.path))
         cleanup.callback(self.checkpoints.wait)
         has_config = (self.path / "config.json").exists()
-        differences = self._differences(learner, _FREE_KEYS) if has_config else ["config.json is missing"]
+        differences = self._differences(learner, FREE_KEYS) if has_config else ["config.json is missing"]
         # A run that failed before it saved anything has left nothing to protect.
         if not any((self.path / name).exists() for name in ("checkpoints", "results.json", "model")):
             storage.write_json(self.path / "config.json", {"format": CONFIG_FORMAT, **learner.config.to_dict()})
@@ -48,9 +47,11 @@ class Workdir:
 
     def write_results(self, results: dict[str, Any]) -> None:
         storage.write_json(self.path / "results.json", results)
+        config = storage.read_json(self.path / "config.json", CONFIG_FORMAT)
+        storage.write_atomically(self.path / "report.html", run_page(config, results).encode())
 
     def has_model(self) -> bool:
-        return (self.model / model_folder.MANIFEST).exists()
+        return model_folder.has_model(self.model)
 
     def first_task(self, learner: Learner) -> Tree:
         """This run's checkpoint of task 0, if the learner's config would have trained the same."""
@@ -60,7 +61,7 @@ class Workdir:
         later = [f"method.{option}" for option in learner.method.later_options]
         # What the scenario made of task 0 is in its fingerprint.
         scenario = [f"scenario.{key}" for key in learner.config.scenario]
-        if differences := self._differences(learner, [*_FREE_KEYS, *later, *scenario, "train.epochs"]):
+        if differences := self._differences(learner, [*FREE_KEYS, *later, *scenario, "train.epochs"]):
             raise UserError(
                 f"--init-from: task 0 of {self.path} was trained otherwise: {'; '.join(differences)}.\n"
                 "Use the same settings, or leave --init-from out."
@@ -69,8 +70,7 @@ class Workdir:
 
     def _differences(self, learner: Learner, ignored: Iterable[str]) -> list[str]:
         saved = storage.read_json(self.path / "config.json", CONFIG_FORMAT)
-        del saved["format"]
         # Loading it fills in any key that is newer than the run.
-        there, here = flatten(load_config(saved)), flatten(learner.config)
+        there, here = flatten(continued_config(saved, {})), flatten(learner.config)
         keys = here.keys() - set(ignored) if there["method.name"] == here["method.name"] else ["method.name"]
         return [f"{key} is {there[key]} there, {here[key]} here" for key in sorted(keys) if there[key] != here[key]]

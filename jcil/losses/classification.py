@@ -7,10 +7,12 @@ import jax.numpy as jnp
 from jcil.losses.masking import masked_mean, pick, valid_rows
 
 
-def cross_entropy_loss(logits: jax.Array, labels: jax.Array, mask: jax.Array | None = None) -> jax.Array:
-    """Mean of -log softmax(logits)[label], for [B, C] logits and [B] labels."""
+def cross_entropy_loss(
+    logits: jax.Array, labels: jax.Array, mask: jax.Array | None = None, weights: jax.Array | float = 1.0
+) -> jax.Array:
+    """Mean of -weight · log softmax(logits)[label], for [B, C] logits and [B] labels and weights."""
     logits, mask = valid_rows(logits, mask)
-    return masked_mean(-pick(jax.nn.log_softmax(logits), labels), mask)
+    return masked_mean(-weights * pick(jax.nn.log_softmax(logits), labels), mask)
 
 
 def class_balanced_focal_loss(

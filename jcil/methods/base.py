@@ -2,23 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jcil.data.augment import Augmentation
+from jcil.data.augment.fixed import mirrored_and_shifted
 from jcil.data.examples import Examples, concatenate
 from jcil.data.options import DataOptions
 from jcil.data.randomness import generator
 from jcil.data.scenario import Scenario
-from jcil.engine.inference import map_images
+from jcil.engine.inference import Function, map_images, regrouped
 from jcil.engine.phase import Batch, Phase, State
+from jcil.engine.progress import shown
+from jcil.methods.muon import WithMuon
 from jcil.models.backbone import Backbone, ModelOptions
+from jcil.models.class_statistics import ClassStatistics
+from jcil.models.growth import running_means
 from jcil.options import Count, Natural, Positive
 
 
@@ -29,6 +33,8 @@ class TrainOptions:
     base_epochs: Count = 100
     epochs: Count = 100
     batch_size: Count = 256
+    optimizer: Literal["sgd", "muon"] = "sgd"
+    muon_ratio: Positive = 0.2
     checkpoint_seconds: Positive = 120.0
 
 
@@ -52,6 +58,7 @@ class Task:
     examples: Examples
     num_old: int
     num_classes: int
+    verbose: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,8 @@ class Method(ABC):
 
     # Options that act only once task 0 is trained: runs that differ in them can share that task.
     later_options: ClassVar[tuple[str, ...]] = ()
+    # Whether the softmax of `scores` was fitted to images that the model had not learned.
+    calibrated: ClassVar[bool] = False
 
     def check(self, task: Task) -> None:  # noqa: B027
         """Raises a `UserError` if the method cannot learn such a task. A benchmark asks before it trains."""
@@ -78,9 +87,21 @@ class Method(ABC):
         """Sets prototypes, and picks images for the memory."""
         return state
 
+    def forget(self, state: State, label: int) -> State:
+        """Drops what is kept of a class. Its score is ignored from now on, and its label is not used again."""
+        rest = state.memory[state.memory.labels != label] if state.memory else None
+        return state.replace(memory=rest or None)
+
     def features(self, state: State, images: jax.Array) -> jax.Array:
         """[B, D] features of uint8 images. Only `params` and `stats` are in this state."""
-        return self.backbone.infer(state.params["backbone"], state.stats["backbone"], self.normalise(images))
+        return self.infer(state, self.normalise(images))
+
+    def viewed_features(self, state: State, images: jax.Array) -> jax.Array:
+        """The mean of `features` over `model.views`."""
+        if (count := self.setup.model.views) == 1:
+            return self.features(state, images)
+        features = self.features(state, mirrored_and_shifted(images, count))
+        return features.reshape(images.shape[0], count, features.shape[1]).mean(axis=1)
 
     @abstractmethod
     def scores(self, state: State, features: jax.Array) -> jax.Array:
@@ -93,6 +114,22 @@ class Method(ABC):
     def initial_backbone(self) -> State:
         params, stats = self.backbone.init(generator(self.setup.seed, "backbone"))
         return State({"backbone": params}, {"backbone": stats})
+
+    def training(self, state: State, task: Task) -> list[Phase]:
+        """`phases`, with the optimiser that `train.optimizer` names."""
+        phases, train = self.phases(state, task), self.setup.train
+        if train.optimizer == "sgd":
+            return phases
+        return [replace(phase, optimizer=WithMuon(phase.optimizer, train.muon_ratio)) for phase in phases]
+
+    def forward(self, state: State, images: jax.Array, mask: jax.Array) -> tuple[jax.Array, State]:
+        """The backbone's features of normalised images in training, and the state with its new statistics."""
+        features, stats = self.backbone.train(state.params["backbone"], state.stats["backbone"], images, mask)
+        return features, state.updated(stats={"backbone": stats})
+
+    def infer(self, state: State, images: jax.Array) -> jax.Array:
+        """The backbone's features of normalised images, under its running statistics."""
+        return self.backbone.infer(state.params["backbone"], state.stats["backbone"], images)
 
     def rng(self, task: Task, purpose: str) -> np.random.Generator:
         return generator(self.setup.seed, task.index, "method", purpose)
@@ -108,19 +145,32 @@ class Method(ABC):
         """One random view of each image, ready for the backbone."""
         return self.normalise(self.setup.augment(key, batch.images, self.setup.data.image_size, batch.aspects))
 
-    def embed(self, state: State, examples: Examples) -> Iterator[np.ndarray]:
-        """The features of unaugmented examples, a batch at a time."""
+    def embed(self, state: State, examples: Examples, features: Function | None = None) -> Iterator[np.ndarray]:
+        """The `viewed_features`, or those given, of unaugmented examples, a batch at a time."""
         network = State(state.params, state.stats)
-        return map_images(self.features, network, examples, self.setup.data.evaluation_view)
+        return map_images(features or self.viewed_features, network, examples, self.setup.data.evaluation_view)
 
-    def class_sums(self, features: Iterator[np.ndarray], task: Task) -> np.ndarray:
-        """[classes, D] sums of the batches that `embed` gives for the task's examples."""
-        first = next(features)
-        sums, start = np.zeros((task.num_classes, first.shape[1])), 0
-        for chunk in chain([first], features):
-            np.add.at(sums, task.examples.labels[start : start + len(chunk)], chunk.astype(sums.dtype))
-            start += len(chunk)
-        return sums
+    def class_means(
+        self, state: State, task: Task, means: np.ndarray | None, counts: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[C, D] mean features and their [C] counts, with the task's images added to those given."""
+        return running_means(means, counts, self.embed(state, task.examples), task.examples.labels, task.num_classes)
+
+    def class_statistics(
+        self, state: State, task: Task, kept: np.ndarray, counted: np.ndarray | None = None
+    ) -> tuple[ClassStatistics, np.ndarray]:
+        """`extras["statistics"]` with the task's `counted` rows added, and the features of its `kept` rows."""
+        statistics = ClassStatistics.from_tree(state.extras["statistics"]) if task.index else None
+        labels, start, features = task.examples.labels, 0, []
+        counted = np.ones(len(labels), bool) if counted is None else counted
+        for chunk in regrouped(shown(self.embed(state, task.examples), len(labels), task.verbose)):
+            rows = slice(start, start := start + len(chunk))
+            features.append(chunk[kept[rows]])
+            if counted[rows].any():
+                add = statistics.plus if statistics else ClassStatistics.of
+                statistics = add(chunk[counted[rows]], labels[rows][counted[rows]])
+        assert statistics
+        return statistics, np.vstack(features)
 
     def remember(self, state: State, task: Task, rows: np.ndarray) -> State:
         """Makes the memory those rows of the task's examples followed by the memory's."""

@@ -136,7 +136,7 @@ class Co2l(Method):
         if self.domain_incremental:
             plain = Augmentation(crop="none")(key, batch.images, self.setup.data.image_size)
             images = jnp.where(batch.is_current[:, None, None, None], self.normalise(plain), images)
-        features = self.backbone.infer(state.params["backbone"], state.stats["backbone"], images)
+        features = self.infer(state, images)
         return losses.cross_entropy_loss(self.scores(state, features), batch.labels, batch.mask), state, {}
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:

@@ -5,6 +5,8 @@ trains, and a class is the mean of its features. docs/methods.md explains the op
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +17,10 @@ from jcil import losses
 from jcil.data.sampling import shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State
 from jcil.methods.base import Method, Task
+from jcil.methods.multilayer import Multilayer
 from jcil.methods.schedules import cosine_decay, step_decay
 from jcil.models.backbone import split
-from jcil.models.growth import pad_rows
+from jcil.models.growth import zero_row
 from jcil.models.heads import cosine, orthogonal, virtual_prototype_inference
 from jcil.options import Count, Fraction, NonNegative, Positive
 
@@ -37,8 +40,13 @@ class Fact(Method):
     virtual_start: Fraction = 0.0
     eta: Fraction = 0.1
     top_k: Count = 40
+    head: Literal["means", "multilayer"] = "means"
 
     later_options = ("eta", "top_k")
+
+    def check(self, task: Task) -> None:
+        if self.multilayer:
+            self.multilayer.check(task)
 
     def begin_task(self, state: State, task: Task) -> State:
         if task.index:
@@ -67,7 +75,7 @@ class Fact(Method):
             "train",
             epochs,
             self.setup.train.batch_size,
-            shuffled(len(task.examples)),
+            self.multilayer.sampler(task) if self.multilayer else shuffled(len(task.examples)),
             loss=lambda epoch: self.full_loss if epoch >= start else self.base_loss,
             optimizer=self.optimizer,
             learning_rate=lambda epoch: self.learning_rate * self._decay(int(epoch) / epochs),
@@ -108,14 +116,28 @@ class Fact(Method):
             loss += self.gamma * (terms["virtual"] + terms["mixed_virtual"] + terms["mixed_known"])
         return loss, state.updated(stats={"backbone": stats}), terms
 
+    @cached_property
+    def multilayer(self) -> Multilayer | None:
+        """The method whose head stands in for the class means, if `head` says so."""
+        return Multilayer(self.setup) if self.head == "multilayer" else None
+
+    def features(self, state: State, images: jax.Array) -> jax.Array:
+        return self.multilayer.features(state, images) if self.multilayer else super().features(state, images)
+
     def end_task(self, state: State, task: Task) -> State:
-        prototypes, before = (pad_rows(state.extras[name], task.num_classes) for name in ("prototypes", "counts"))
-        sums = pad_rows(self.class_sums(self.embed(state, task.examples), task), len(before))
-        counts = before + np.bincount(task.examples.labels, minlength=len(before))
-        means = (before[:, None] * prototypes.astype(float) + sums) / np.maximum(counts, 1)[:, None]
-        return state.updated(extras={"prototypes": means.astype(np.float32), "counts": counts.astype(np.int32)})
+        if self.multilayer:
+            return self.multilayer.end_task(state, task)
+        means, counts = self.class_means(state, task, state.extras["prototypes"], state.extras["counts"])
+        return state.updated(extras={"prototypes": means, "counts": counts})
+
+    def forget(self, state: State, label: int) -> State:
+        if self.multilayer:
+            return self.multilayer.forget(state, label)
+        return state.updated(extras={name: zero_row(state.extras[name], label) for name in ("prototypes", "counts")})
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:
+        if self.multilayer:
+            return self.multilayer.scores(state, features)
         known, seen = len(state.extras["allowed"]), state.extras["counts"] > 0
         # Until a later class arrives, the rule is plain nearest mean.
         eta = self.eta * seen[known:].any()

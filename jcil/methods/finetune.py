@@ -12,44 +12,54 @@ from jcil.losses import cross_entropy_loss
 from jcil.methods.base import Method, Task
 from jcil.methods.schedules import cosine_decay
 from jcil.models.heads import init_linear, linear
-from jcil.options import NonNegative, Positive
+from jcil.options import Count, Fraction, NonNegative, Positive
 
 
 @dataclass(frozen=True)
 class Finetune(Method):
+    """The other baselines, and most methods of one's own, change a part of this."""
+
+    capacity: Count | None = None
     learning_rate: Positive = 0.01
+    cosine_decay: bool = True
+    momentum: Fraction = 0.9
     weight_decay: NonNegative = 5e-4
 
     def begin_task(self, state: State, task: Task) -> State:
-        head = init_linear(self.rng(task, "head"), self.backbone.width, task.num_classes)
-        if task.index == 0:
+        head = init_linear(self.rng(task, "head"), self.backbone.width, max(self.capacity or 0, task.num_classes))
+        if not state.params:
             return self.initial_backbone().updated(params={"head": head})
         grown = jax.tree.map(
-            lambda old, fresh: np.concatenate([old, fresh[..., task.num_old :]], axis=-1), state.params["head"], head
+            lambda old, fresh: np.concatenate([old, fresh[..., old.shape[-1] :]], axis=-1), state.params["head"], head
         )
         return state.updated(params={"head": grown})
 
     def phases(self, state: State, task: Task) -> list[Phase]:
+        """Trains on the task's images and the memory's alike."""
+        epochs = self.epochs(task)
         phase = Phase(
             "train",
-            self.epochs(task),
+            epochs,
             self.setup.train.batch_size,
-            shuffled(len(task.examples)),
+            shuffled(len(task.examples) + len(state.memory or ())),
             loss=lambda epoch: self.loss,
             optimizer=self.optimizer,
-            learning_rate=lambda epoch: self.learning_rate * cosine_decay(epoch / self.epochs(task)),
+            learning_rate=lambda epoch: self.learning_rate * (cosine_decay(epoch / epochs) if self.cosine_decay else 1),
             trains=("backbone", "head"),
         )
         return [phase]
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9))
+        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, self.momentum or None))
 
     def loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
-        images = self.augment(key, batch)
-        features, stats = self.backbone.train(state.params["backbone"], state.stats["backbone"], images, batch.mask)
-        loss = cross_entropy_loss(self.scores(state, features), batch.labels, batch.mask)
-        return loss, state.updated(stats={"backbone": stats}), {}
+        logits, state = self.logits(state, self.augment(key, batch), batch.mask)
+        return cross_entropy_loss(logits, batch.labels, batch.mask), state, {}
+
+    def logits(self, state: State, images: jax.Array, mask: jax.Array) -> tuple[jax.Array, State]:
+        """A training pass over augmented images, and the state with its batch-norm statistics."""
+        features, state = self.forward(state, images, mask)
+        return linear(state.params["head"], features), state
 
     def scores(self, state: State, features: jax.Array) -> jax.Array:
         return linear(state.params["head"], features)

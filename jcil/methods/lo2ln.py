@@ -24,7 +24,7 @@ from jcil.methods.base import Method, Task, column_with_memory
 from jcil.methods.schedules import step_decay
 from jcil.models import growth
 from jcil.models.backbone import Backbone, split
-from jcil.models.heads import cosine
+from jcil.models.heads import cosine, unit_rows
 from jcil.options import Count, Fraction, Natural, NonNegative, Positive
 
 # β and γ of the class-balanced focal loss.
@@ -79,8 +79,9 @@ class Lo2ln(Method):
         old_rows = np.hstack([growth.classifier_matrix(state.params), u[: task.num_old]])
         state = state.replace(params=growth.add_branch(state.params), stats=growth.add_branch(state.stats))
         # New rows are imprinted: their class's mean direction, at the old rows' mean length.
-        directions = self.class_sums(map(_unit, self.embed(state, task.examples)), task)[task.num_old :]
-        new_rows = np.linalg.norm(old_rows, axis=1).mean() * _unit(directions)
+        features = map(unit_rows, self.embed(state, task.examples))
+        directions, _ = growth.running_means(None, None, features, task.examples.labels, task.num_classes)
+        new_rows = np.linalg.norm(old_rows, axis=1).mean() * unit_rows(directions[task.num_old :])
         counts = np.bincount(column_with_memory("labels", state, task)).astype(np.int32)
         return state.updated(
             params=growth.classifier_blocks(np.vstack([old_rows, new_rows], dtype=np.float32), task.num_old, width),
@@ -181,7 +182,3 @@ class Lo2ln(Method):
                 features = np.vstack(list(self.embed(state, task.examples[rows])))
                 kept.append(rows[herding(features, self.memory_per_class)])
         return self.remember(state, task, np.concatenate(kept))
-
-
-def _unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)

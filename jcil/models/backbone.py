@@ -14,6 +14,8 @@ from jcil.models.layers import initial_weights
 from jcil.models.pretrained import load_pretrained
 
 Tree = dict[str, Any]
+# A stage's output (of a transformer: the class token, then the patches), or each of its blocks' ReLUs.
+Tap = Literal["outputs", "activations"]
 
 # FACT mixes features, and LO2LN branches, after stage 2.
 _LOWER_STAGES = ("stem", "stage1", "stage2")
@@ -26,6 +28,7 @@ class ModelOptions:
     backbone: str = "resnet20"
     weights: str | None = None
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    views: Literal[1, 2, 8] = 1
 
     def __post_init__(self) -> None:
         if self.backbone not in ARCHITECTURES:
@@ -72,6 +75,14 @@ class Backbone:
         """The output under the running statistics."""
         return self._run(params, stats, x, None)[0]
 
+    def taps(self, params: Tree, stats: Tree, x: jax.Array, kind: Tap, stages: int) -> list[jax.Array]:
+        """[B, C] spatial means from within the last `stages` stages, under the running statistics."""
+        x, means = x.astype(self.dtype), []
+        for name, stage in self.stages.items():
+            x, sown = stage.apply({"params": params[name], "stats": stats[name]}, x, None, mutable=[kind])
+            means.append(jax.tree.leaves(sown))
+        return [mean for stage in means[-stages:] for mean in stage]
+
     def _run(self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array | None) -> tuple[jax.Array, Tree]:
         x, stats = x.astype(self.dtype), dict(stats)
         for name, stage in self.stages.items():
@@ -86,7 +97,7 @@ class Backbone:
     def _declare(self) -> tuple[Tree, Tree]:
         x, params, stats = jnp.zeros((1, *self.image_shape)), {}, {}
         for name, stage in self.stages.items():
-            x, variables = stage.init_with_output(jax.random.key(0), x, None)
+            x, variables = stage.init_with_output(jax.random.key(0), x, None, mutable=["params", "stats"])
             params[name], stats[name] = variables["params"], variables.get("stats", {})
         return params, stats
 

@@ -1,6 +1,9 @@
 """The one convolution that every backbone uses, restated for the CPU where XLA's own is slow."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 
 import jax
@@ -11,10 +14,27 @@ from jax import lax
 _CHUNK_PIXELS = 8192
 
 
+_is_portable = ContextVar("is_portable", default=False)
+
+
+@contextmanager
+def portable() -> Iterator[None]:
+    """What is traced within is for any platform, and so takes no path that is special to a CPU."""
+    token = _is_portable.set(True)
+    try:
+        yield
+    finally:
+        _is_portable.reset(token)
+
+
+def is_for_cpu() -> bool:
+    return jax.default_backend() == "cpu" and not _is_portable.get()
+
+
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """[B, H, W, I] convolved with [k, k, I, O], zero-padded by `padding` on every side."""
     # A loop over chunks of the batch would cut across the shards of several devices.
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+    if not is_for_cpu() or jax.device_count() > 1:
         return plain_convolution(x, kernel, stride, padding)
     if (x.shape[1] + 2 * padding - len(kernel)) // stride + 1 < len(kernel):
         # XLA is a hundred times slower where the result is smaller than the kernel.

@@ -1,5 +1,6 @@
 """Growing a network, as pure functions of parameter trees."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -43,3 +44,25 @@ def classifier_blocks(matrix: np.ndarray, num_old: int, branch_width: int) -> Tr
 def pad_rows(array: np.ndarray, count: int) -> np.ndarray:
     """`array` with rows of zeros added until it has at least `count`."""
     return np.pad(array, [(0, max(count - len(array), 0))] + [(0, 0)] * (array.ndim - 1))
+
+
+def zero_row(array: np.ndarray, row: int) -> np.ndarray:
+    copy = array.copy()
+    copy[row] = 0
+    return copy
+
+
+def running_means(
+    means: np.ndarray | None, counts: np.ndarray | None, batches: Iterable[np.ndarray], labels: np.ndarray, classes: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and counts of at least that many classes, with successive batches of features added."""
+    before, sums, start = pad_rows(np.zeros(0, int) if counts is None else counts, classes), None, 0
+    for batch in batches:
+        sums = np.zeros((len(before), *batch.shape[1:])) if sums is None else sums
+        np.add.at(sums, labels[start : start + len(batch)], batch.astype(float))
+        start += len(batch)
+    assert sums is not None
+    if means is not None:
+        sums += (pad_rows(means, len(before)).T.astype(float) * before).T
+    after = before + np.bincount(labels, minlength=len(before))
+    return (sums.T / np.maximum(after, 1)).T.astype(np.float32), after.astype(np.int32)

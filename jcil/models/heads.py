@@ -15,6 +15,16 @@ def unit(x: jax.Array, axis: int = -1) -> jax.Array:
     return x / jnp.sqrt(jnp.maximum(jnp.square(x).sum(axis=axis, keepdims=True), 1e-24))
 
 
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """`unit` for NumPy."""
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-12)
+
+
+def only_first(logits: jax.Array, count: jax.Array) -> jax.Array:
+    """Leaves the columns from `count` on out of a softmax, without changing the shape."""
+    return jnp.where(jnp.arange(logits.shape[1]) < count, logits, -1e9)
+
+
 def dot(rows: jax.Array, other_rows: jax.Array) -> jax.Array:
     return jnp.matmul(rows, other_rows.T, precision="highest")
 
@@ -22,6 +32,10 @@ def dot(rows: jax.Array, other_rows: jax.Array) -> jax.Array:
 def cosine(features: jax.Array, weights: jax.Array) -> jax.Array:
     """[B, C] cosines between [B, D] features and [C, D] weights."""
     return dot(unit(features), unit(weights))
+
+
+def init_cosine(rng: np.random.Generator, classes: int, width: int) -> np.ndarray:
+    return 0.1 * rng.standard_normal((classes, width), np.float32)
 
 
 def init_linear(rng: np.random.Generator, inputs: int, outputs: int) -> dict[str, np.ndarray]:

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jcil.models.convolution import convolve
+from jcil.models.convolution import convolve, is_for_cpu
 
 # Flax only declares the shapes; `initial_weights` gives the values.
-_SHAPE_ONLY = nn.initializers.zeros
+SHAPE_ONLY = nn.initializers.zeros
 
 
 def initial_weights(shapes: Any, rng: np.random.Generator) -> Any:
@@ -30,6 +30,13 @@ def initial_weights(shapes: Any, rng: np.random.Generator) -> Any:
     }
 
 
+def tap(module: nn.Module, kind: str, x: jax.Array) -> jax.Array:
+    """Returns the [B, H, W, C] `x`, and offers its spatial mean to `Backbone.taps`."""
+    if module.is_mutable_collection(kind):
+        module.sow(kind, "means", x.astype(jnp.float32).mean(axis=(1, 2)))
+    return x
+
+
 class Conv(nn.Module):
     """A ResNet convolution: no bias, and symmetric padding (Flax's `SAME` differs at stride 2)."""
 
@@ -39,7 +46,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
+        kernel = self.param("kernel", SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
         return convolve(x, kernel.astype(x.dtype), self.stride, self.size // 2)
 
 
@@ -51,8 +58,8 @@ class BiasedConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
-        bias = self.param("bias", _SHAPE_ONLY, (self.width,))
+        kernel = self.param("kernel", SHAPE_ONLY, (self.size, self.size, x.shape[-1], self.width))
+        bias = self.param("bias", SHAPE_ONLY, (self.width,))
         return convolve(x, kernel.astype(x.dtype), 1, 0) + bias.astype(x.dtype)
 
 
@@ -61,8 +68,8 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _SHAPE_ONLY, (x.shape[-1], self.width))
-        return x @ kernel.astype(x.dtype) + self.param("bias", _SHAPE_ONLY, (self.width,)).astype(x.dtype)
+        kernel = self.param("kernel", SHAPE_ONLY, (x.shape[-1], self.width))
+        return x @ kernel.astype(x.dtype) + self.param("bias", SHAPE_ONLY, (self.width,)).astype(x.dtype)
 
 
 class BatchNorm(nn.Module):
@@ -75,8 +82,8 @@ class BatchNorm(nn.Module):
     def __call__(self, x: jax.Array, mask: jax.Array | None) -> jax.Array:
         """Uses the statistics of the rows in the [B] `mask`, or the running ones if it is None."""
         shape = x.shape[-1:]
-        scale = self.param("scale", _SHAPE_ONLY, shape)
-        bias = self.param("bias", _SHAPE_ONLY, shape)
+        scale = self.param("scale", SHAPE_ONLY, shape)
+        bias = self.param("bias", SHAPE_ONLY, shape)
         running_mean = self.variable("stats", "mean", jnp.zeros, shape)
         running_variance = self.variable("stats", "variance", jnp.ones, shape)
         exact = x.astype(jnp.float32)
@@ -95,7 +102,7 @@ class BatchNorm(nn.Module):
 
 def max_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
     """The maximum of each window at stride 2. On a tie the first pixel gets the gradient."""
-    if jax.default_backend() != "cpu":
+    if not is_for_cpu():
         return nn.max_pool(x, (size, size), (2, 2), [(padding, padding)] * 2)
     # On a CPU, the gradient of `max_pool` costs more than a small network's convolutions.
     x = jnp.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)], constant_values=-jnp.inf)

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import platformdirs
-
 from jcil.data.readers.bucket import mirror
 from jcil.data.readers.cch5000 import read_cch5000
 from jcil.data.readers.cifar import read_cifar10, read_cifar100
@@ -23,7 +21,7 @@ from jcil.data.readers.tfds import read_tfds
 from jcil.data.readers.tiny_imagenet import read_tiny_imagenet
 from jcil.data.source import Source
 from jcil.errors import UserError, suggest
-from jcil.storage import is_remote
+from jcil.storage import cache_folder, is_remote
 
 KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "digits": read_digits,
@@ -57,7 +55,7 @@ _ENTRIES = {
 
 def data_directory(given: str | os.PathLike | None) -> str:
     """`data.dir`, or else its default."""
-    return os.fspath(given or os.environ.get("JCIL_DATA_DIR") or platformdirs.user_cache_path("jcil") / "data")
+    return os.fspath(given or os.environ.get("JCIL_DATA_DIR") or cache_folder("data"))
 
 
 def read_source(source: str, directory: str | os.PathLike | None, seed: int) -> Source:

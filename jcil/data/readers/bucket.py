@@ -9,17 +9,16 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import platformdirs
-
 from jcil.data.readers.download import locked
 from jcil.errors import UserError
+from jcil.storage import cache_folder
 
 _TRANSFERS = 16
 
 
 def cache_path(kind: str, *key: object) -> Path:
     """A place in the user's cache that changes whenever `key` does."""
-    folder = platformdirs.user_cache_path("jcil") / kind
+    folder = cache_folder(kind)
     folder.mkdir(parents=True, exist_ok=True)
     return folder / hashlib.sha256(ascii(key).encode()).hexdigest()[:20]
 

@@ -11,17 +11,11 @@ from pathlib import Path, PureWindowsPath
 
 from PIL import Image
 
-from jcil.data.decode import CONVERT_ADVICE, FORMATS
+from jcil.data.decode import CONVERT_ADVICE, FORMATS, UNSUPPORTED
 from jcil.data.readers.names import some_of
 from jcil.errors import UserError
 
 _SUPPORTED = frozenset(suffix for suffixes in FORMATS.values() for suffix in suffixes)
-_UNSUPPORTED = (
-    *(".avif", ".heic", ".heif", ".jxl", ".jp2", ".j2k", ".exr", ".hdr", ".tga", ".pcx", ".ico"),
-    *(".psd", ".xcf", ".svg", ".eps"),  # Drawings.
-    *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".raw", ".rw2"),  # Cameras.
-    *(".dcm", ".dicom", ".nii", ".nii.gz", ".svs", ".ndpi", ".mrxs", ".czi", ".nd2", ".lif", ".fits"),
-)
 _SYSTEM_NAMES = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "Thumbs.db"})
 
 
@@ -40,7 +34,7 @@ def is_image(entry: os.DirEntry[str]) -> bool:
     """Whether a file is meant as an image, readable or not. Its content decides if its name does not."""
     name = entry.name.lower()
     suffix = name[name.rfind(".") :]
-    if suffix in _SUPPORTED or name.endswith(_UNSUPPORTED):
+    if suffix in _SUPPORTED or name.endswith(UNSUPPORTED):
         return True
     if not os.path.exists(entry):
         logging.getLogger(__name__).warning("Not used: %s, a link that leads nowhere.", entry.path)
@@ -73,8 +67,8 @@ def find_images(folder: str | Path, *walked: str | Path) -> Iterator[str]:
             yield from find_images(entry.path, folder, *walked)
 
 
-def listed_files(names: Iterable[str], folder: Path, origin: Path) -> list[str]:
-    """The files that the list `origin` names, relative to `folder` unless absolute. All must be there."""
+def listed_files(names: Iterable[str], folder: Path, origin: Path, must_exist: bool = True) -> list[str]:
+    """The files that the list `origin` names, relative to `folder` unless absolute."""
 
     # One listing a folder is far cheaper than one question a file, above all on a network drive.
     @functools.cache
@@ -89,8 +83,10 @@ def listed_files(names: Iterable[str], folder: Path, origin: Path) -> list[str]:
         parent, _, file = path.rpartition("/")
         if found := path if file in files_in(parent) else _respelt(name, folder):
             paths.append(found)
-        else:
+        elif must_exist:
             missing.append(name)
+        else:
+            paths.append(path)
     refuse_missing(missing, folder, origin)
     return paths
 
@@ -112,5 +108,5 @@ def refuse_missing(missing: list[str], folder: Path, origin: Path | str) -> None
 
 
 def refuse_unsupported(paths: list[str]) -> None:
-    if unsupported := [path for path in paths if path.lower().endswith(_UNSUPPORTED)]:
+    if unsupported := [path for path in paths if path.lower().endswith(UNSUPPORTED)]:
         raise UserError(f"Images of an unsupported type: {some_of(unsupported)}.\n{CONVERT_ADVICE}")

@@ -21,7 +21,7 @@ from jcil.errors import UserError
 
 
 def read_folder(root: Path, seed: int) -> Source:
-    train_folder, test_folder = _split_folders(root)
+    train_folder, test_folder = split_folders(root)
     images = class_images(train_folder)
     classes = class_order(images)
     train = to_split(images, classes, train_folder)
@@ -31,7 +31,7 @@ def read_folder(root: Path, seed: int) -> Source:
     return divide(classes, train.images, train.labels, is_test)
 
 
-def class_images(folder: Path) -> dict[str, list[str]]:
+def class_images(folder: Path, may_be_empty: bool = False) -> dict[str, list[str]]:
     """The image files in each class folder, by class name."""
     subfolders, strays = _contents(folder)
     if strays:
@@ -45,7 +45,9 @@ def class_images(folder: Path) -> dict[str, list[str]]:
     for subfolder in subfolders:
         images.setdefault(tidy(subfolder.name), []).extend(find_images(subfolder, folder))
     if empty := [name for name, paths in images.items() if not paths]:
-        raise UserError(f"{folder} has class folders without images: {some_of(empty)}. Fill or remove them.")
+        if not may_be_empty:
+            raise UserError(f"{folder} has class folders without images: {some_of(empty)}. Fill or remove them.")
+        logging.getLogger(__name__).warning("Class folders without images in %s: %s.", folder, some_of(empty))
     return images
 
 
@@ -62,7 +64,7 @@ def _contents(folder: Path) -> tuple[list[Path], list[str]]:
     return subfolders, [entry.name for entry in entries if not is_folder(entry) and is_image(entry)]
 
 
-def _split_folders(root: Path) -> tuple[Path, Path | None]:
+def split_folders(root: Path) -> tuple[Path, Path | None]:
     """The folder of the training classes, and that of the test classes if there is one."""
     subfolders, strays = _contents(root)
 

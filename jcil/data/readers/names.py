@@ -23,7 +23,7 @@ def tidy(name: str) -> str:
 
 def class_order(names: Iterable[str]) -> tuple[str, ...]:
     """The distinct names in natural order: `class2` comes before `Class10`."""
-    classes = tuple(sorted(set(names), key=_natural_key))
+    classes = tuple(sorted(set(names), key=natural_key))
     spellings: dict[str, str] = {}
     for name in classes:
         # Not an error, because the letters "a" and "A" may well be two classes.
@@ -32,7 +32,7 @@ def class_order(names: Iterable[str]) -> tuple[str, ...]:
     return classes
 
 
-def _natural_key(name: str) -> tuple[list[str | int], str]:
+def natural_key(name: str) -> tuple[list[str | int], str]:
     parts = re.split(r"(\d+)", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 

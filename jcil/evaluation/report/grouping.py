@@ -10,11 +10,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from jcil.evaluation.report.runs import Run
+from jcil.options import FREE_KEYS
 
-# These say where and how to run, not what to compute. The data itself is compared by its fingerprints.
-FREE_KEYS = ("data.dir", "data.source", "data.memory_budget", "train.checkpoint_seconds")
 # Runs that differ in these are repeats of one experiment.
-DRAW_KEYS = ("seed", "scenario.class_order")
+DRAW_KEYS = ("seed", "scenario.class_order", "scenario.order_seed")
 # Methods come with their own epochs and augmentation, but these make a comparison of methods unequal.
 _NETWORK_KEYS = ("model.backbone", "model.weights", "data.image_size")
 

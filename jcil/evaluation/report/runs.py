@@ -80,7 +80,7 @@ def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
     plain = msgspec.json.decode(msgspec.json.encode(config))
     sections = {name: section for name, section in plain.items() if isinstance(section, dict)}
     dotted = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
-    return {"seed": plain["seed"], "model.views": 1, "scenario.validation": None, **dotted}
+    return {"seed": plain["seed"], **dotted}
 
 
 def find_runs(workdirs: Iterable[str | os.PathLike]) -> list[Run]:

@@ -1,4 +1,4 @@
-"""Keeping a second process out of a work directory, in a way that a killed one cannot leave behind."""
+"""Keeping a second process out of a folder, in a way that a killed one cannot leave behind."""
 
 import threading
 import time
@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import filelock
 from etils import epath
 
 from jcil import storage
@@ -16,20 +15,25 @@ _HEARTBEAT_SECONDS = 5.0
 
 
 @contextmanager
-def exclusive(folder: epath.Path) -> Iterator[None]:
+def exclusive(folder: epath.Path, wait: bool = False) -> Iterator[None]:
+    """Refuses a folder that is in use, or with `wait` waits for it, unless it is in a bucket."""
+    import filelock  # It loads asyncio, which `jcil info` need not wait for.
+
     path = folder / ".lock"
     try:
-        with lease(path, _HEARTBEAT_SECONDS) if storage.is_remote(path) else filelock.FileLock(path, blocking=False):
+        with lease(path, _HEARTBEAT_SECONDS) if storage.is_remote(path) else filelock.FileLock(path, blocking=wait):
             yield
     except filelock.Timeout as error:
         if error.lock_file != str(path):
             raise
-        raise UserError(f"Another process is using {folder}. Stop it, or choose another --workdir.") from None
+        advice = "Try again." if wait else "Stop it, or choose another --workdir."
+        raise UserError(f"Another process is using {folder}. {advice}") from None
 
 
 @contextmanager
 def lease(path: epath.Path, heartbeat: float) -> Iterator[None]:
     """A lock for buckets, which have none: the holder keeps rewriting a file, and a silent one is dead."""
+    import filelock
 
     def read() -> str | None:
         return path.read_text() if path.exists() else None

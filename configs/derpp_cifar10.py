@@ -1,0 +1,16 @@
+"""DER++ on Seq-CIFAR-10, with Mammoth's settings.
+
+    jcil train --config derpp_cifar10
+
+Published: 64.9 Class-IL and 91.9 Task-IL. Run time on a GPU: not measured.
+"""
+
+from ml_collections import ConfigDict
+
+from jcil import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("finetune_cifar10", {"method.name": "derpp"})
+    config.method.update(learning_rate=0.03, cosine_decay=False, momentum=0.0, weight_decay=0.0)
+    return config

@@ -1,0 +1,16 @@
+"""iCaRL on Seq-CIFAR-10, with Mammoth's settings.
+
+    jcil train --config icarl_cifar10
+
+Published: 49.0 Class-IL and 89.0 Task-IL. Run time on a GPU: not measured.
+"""
+
+from ml_collections import ConfigDict
+
+from jcil import load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("finetune_cifar10", {"method.name": "icarl"})
+    config.method.update(learning_rate=0.1, cosine_decay=False, momentum=0.0, weight_decay=2e-05)
+    return config

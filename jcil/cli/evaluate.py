@@ -1,0 +1,43 @@
+"""`jcil evaluate`: score a model on labelled images."""
+
+import argparse
+from typing import Any
+
+from jcil.cli import common
+
+_FORMAT = 1
+
+
+def add_to(commands: argparse._SubParsersAction) -> None:
+    parser = common.model_command(commands, "evaluate", run, "score a model on labelled images")
+    common.add_data_options(parser)
+    parser.add_argument("--output", metavar="FILE.json", help="write all the scores here")
+
+
+def run(options: argparse.Namespace) -> None:
+    from jcil import storage
+    from jcil.data.readers.own import read_labelled
+
+    output = options.output and common.output_file(options.output, '"views"')
+    data = read_labelled(options.data, for_testing=True)
+    learner = common.learner_class(options).load(options.model)
+    scores = learner.evaluate(*data, skip_unreadable=options.skip_unreadable, exact_names=options.exact_names)
+    if output:
+        storage.write_json(output, {"format": _FORMAT, **scores})
+    rows = [[name, sum(scores["confusion"][name].values()), recall] for name, recall in scores["recall"].items()]
+    print(common.table([["class", "images", "recall"], *rows]))
+    views = f", with {scores['views']} test views" if scores["views"] > 1 else ""
+    summary = "Accuracy {accuracy:.1f}, balanced {balanced_accuracy:.1f}, calibration error {calibration_error:.1f}"
+    print(f"{summary.format(**scores)}{views}.")
+    print_caveats(scores)
+
+
+def print_caveats(scores: dict[str, Any]) -> None:
+    from jcil.data.readers.names import some_of
+
+    if unknown := scores.get("not_learned"):
+        print(f"Not scored: {sum(unknown.values()):,} test images of unknown classes ({some_of(list(unknown))}).")
+    if seen := scores.get("seen_in_training"):
+        print(f"The model has learned {seen:,} of the test images, so these scores are too high.")
+    for problem in scores.get("unreadable", ()):
+        print(f"Not scored. {problem}")

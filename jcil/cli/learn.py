@@ -1,0 +1,73 @@
+"""`jcil learn`: create a model, or teach it more."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from jcil.cli import common
+from jcil.cli.evaluate import print_caveats
+from jcil.cli.overrides import add_overrides
+
+if TYPE_CHECKING:
+    from jcil.delivery import Delivery
+    from jcil.learner import Learner
+
+Scores = dict[str, Any]
+
+
+def add_to(commands: argparse._SubParsersAction) -> None:
+    parser = common.model_command(commands, "learn", run, "create a model from your images, or teach it more")
+    common.add_data_options(parser)
+    parser.add_argument("--test", metavar="DATA", help="show each class's recall on these images, before and after")
+    parser.add_argument("--config", help="for a new model: a config file or a shipped name (default: frozen_dinov2)")
+    add_overrides(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from jcil.data.intake import require_readable
+    from jcil.data.readers.own import read_labelled
+    from jcil.errors import NothingToScoreError
+    from jcil.storage import require_writable
+
+    require_writable(options.model)
+    data = read_labelled(options.data, for_testing=False)
+    test = read_labelled(options.test, for_testing=True) if options.test else None
+    flags = {"skip_unreadable": options.skip_unreadable, "exact_names": options.exact_names}
+
+    def score(learner: "Learner") -> Scores:
+        try:
+            return learner.evaluate(*test, **flags) if test and learner.classes else {}
+        except NothingToScoreError:
+            return {}
+
+    def learn(learner: "Learner") -> tuple[Scores, "Delivery", Scores]:
+        if test and not options.skip_unreadable:  # Found now, rather than after the learning.
+            require_readable(test[0], learner.method.setup.data.evaluation_view)
+        return score(learner), learner.learn(*data, **flags), score(learner)
+
+    opener = common.learner_class(options).open
+    learner, (before, delivery, after) = common.change(
+        options.model, lambda: opener(options.model, options.config, options.overrides), learn
+    )
+    print(_changes(learner, delivery, before, after))
+    print_caveats(after)
+    if test and not after:
+        print(f"{options.test} has no images of the model's classes.")
+
+
+def _changes(learner: "Learner", delivery: "Delivery", before: Scores, after: Scores) -> str:
+    rows: list[list[Any]] = [["class", "added", "images", "recall before", "after", ""]]
+    for name, label in learner.catalogue.labels.items():
+        recalls = [scores.get("recall", {}).get(str(name)) for scores in (before, after)]
+        if name in delivery.learned or recalls[1] is not None:
+            note = "new" if name in delivery.new_classes else ""
+            rows.append([name, delivery.learned.get(name, 0), learner.catalogue.slots[label].images, *recalls, note])
+    if after:
+        rows.append(["balanced accuracy", "", "", before.get("balanced_accuracy"), after["balanced_accuracy"], ""])
+    summary = (
+        f"Images learned: {sum(delivery.learned.values()):,}. "
+        f"Classes: {len(learner.classes):,}, of which new: {len(delivery.new_classes):,}."
+    )
+    if not delivery.learned:
+        summary = "There was nothing new to learn."
+    shown = rows if after else [[*row[:3], row[-1]] for row in rows]
+    return f"{common.table(shown)}\n{summary}" if len(rows) > 1 else summary

@@ -1,0 +1,57 @@
+"""Which images a model has learned, as 64-bit digests from which no image can be recovered."""
+
+import hashlib
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from jcil.data.decode import open_image
+from jcil.data.intake import for_each
+from jcil.data.records import Record
+from jcil.errors import UserError
+
+ABSENT = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """Ascending digests, and the label that each was learned with."""
+
+    digests: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+
+    def labels_of(self, digests: np.ndarray) -> np.ndarray:
+        """`ABSENT` for an image that was not learned."""
+        rows = np.searchsorted(self.digests, digests)
+        return np.where(
+            np.append(self.digests, np.uint64(0))[rows] == digests, np.append(self.labels, ABSENT)[rows], ABSENT
+        )
+
+    def extended(self, digests: np.ndarray, labels: np.ndarray) -> "Ledger":
+        digests, first = np.unique(np.concatenate([self.digests, digests]), return_index=True)
+        return Ledger(digests, np.concatenate([self.labels, labels], dtype=np.int32)[first])
+
+    def without(self, label: int) -> "Ledger":
+        return Ledger(self.digests[self.labels != label], self.labels[self.labels != label])
+
+
+def digests_of(images: np.ndarray) -> np.ndarray:
+    """A file counts by its bytes, wherever it lies and whatever it is called. What cannot be read gets 0."""
+    return np.array(for_each(_digest, images), np.uint64)
+
+
+def _digest(image: Any) -> int:
+    try:
+        if isinstance(image, Record):
+            digest = hashlib.sha256(image.read_bytes())
+        elif isinstance(image, str | os.PathLike):
+            with open(image, "rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
+        else:
+            pixels = np.asarray(image if isinstance(image, np.ndarray) else open_image(image)).squeeze()
+            digest = hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes())
+    except (OSError, ValueError, UserError):  # Decoding will say why.
+        return 0
+    return int.from_bytes(digest.digest()[:8])
