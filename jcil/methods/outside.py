@@ -58,6 +58,7 @@ def _run(file: str) -> dict[str, object]:
 
 
 def _subclasses(kind: type) -> Iterator[type[Method]]:
-    for subclass in kind.__subclasses__():
+    subclasses: list[type[Method]] = kind.__subclasses__()
+    for subclass in subclasses:
         yield subclass
         yield from _subclasses(subclass)

@@ -5,6 +5,7 @@ import safetensors.numpy
 
 from jcil.errors import UserError
 from jcil.models.backbone import Backbone, ModelOptions
+from tests.support import THOROUGH, require_weights
 
 
 def load(weights, backbone="resnet8", side=8):
@@ -12,17 +13,26 @@ def load(weights, backbone="resnet8", side=8):
     return network, *network.init(np.random.default_rng(0))
 
 
-def test_imagenet_features_are_pytorchs():
-    try:
-        network, params, stats = load("timm/resnet18.tv_in1k", "resnet18", 84)
-    except UserError as error:
-        if "Hugging Face did not supply" not in str(error):
-            raise
-        pytest.skip("Hugging Face cannot be reached")
-    images = np.sin(np.arange(2 * 84 * 84 * 3) ** 1.5 / 1000).reshape(2, 84, 84, 3).astype(np.float32)
-    # Recorded from torchvision by benchmarks/pretrained_agreement.py.
-    expected = [[3.73224, 0.0, 0.0, 1.15745, 0.11613, 0.0], [1.22572, 0.42208, 0.0, 0.29806, 0.0, 0.0]]
-    np.testing.assert_allclose(jax.jit(network.infer)(params, stats, images)[:, :6], expected, atol=1e-4)
+# The first image's first features, recorded by benchmarks/pretrained_agreement.py.
+RECORDED = [
+    ("resnet18", "timm/resnet18.tv_in1k", 84, [3.73224, 0.0, 0.0, 1.15745, 0.11613, 0.0]),
+    ("dinov2_small", "facebook/dinov2-small", 84, [-1.16065, 0.58749, 0.68209, -1.40774, 3.15492, -0.32083]),
+    ("resnet50", "timm/resnet50.a1_in1k", 224, [0.01191, 0.0, 0.03647, 0.09251, 0.00993, 0.0]),
+    ("vit_b16", "google/vit-base-patch16-224", 224, [-0.00269, -0.80074, 0.05898, -0.19591, -0.5028, 1.38235]),
+]
+
+
+@pytest.mark.parametrize(("backbone", "weights", "side", "expected"), RECORDED if THOROUGH else RECORDED[:3])
+def test_pretrained_features_are_pytorchs(backbone, weights, side, expected):
+    require_weights(weights)
+    network, params, stats = load(weights, backbone, side)
+    image = np.sin(np.arange(side * side * 3) ** 1.5 / 1000).reshape(1, side, side, 3).astype(np.float32)
+    np.testing.assert_allclose(jax.jit(network.infer)(params, stats, image)[0, :6], expected, atol=1e-4)
+
+
+def test_a_transformer_needs_whole_patches():
+    with pytest.raises(UserError, match="multiple of the backbone's patch, 14"):
+        load("unread", "dinov2_small", 32)
 
 
 @pytest.fixture
