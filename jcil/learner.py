@@ -19,7 +19,7 @@ from jcil.data import intake
 from jcil.data.examples import Examples, concatenate
 from jcil.data.intake import Images
 from jcil.data.ledger import Ledger
-from jcil.engine import devices, inference
+from jcil.engine import allocator, devices, inference
 from jcil.engine.feed import Feed
 from jcil.engine.loop import Monitor, PhaseRun
 from jcil.engine.phase import State
@@ -49,6 +49,7 @@ class Learner:
         self._placed: tuple[State, State] | None = None
         self._last_seen: dict[str, model_folder.Version | None] = {}
         devices.use_compilation_cache()
+        allocator.run_steps_on_the_calling_thread()
 
     @property
     def classes(self) -> list[Label]:

@@ -13,6 +13,7 @@ from flax import serialization
 
 from jcil.data.randomness import generator
 from jcil.engine import devices
+from jcil.engine.allocator import keeping_freed_memory
 from jcil.engine.feed import Feed, batches_of
 from jcil.engine.phase import Loss, Phase, State
 from jcil.engine.progress import Meter, Progress
@@ -63,7 +64,10 @@ class PhaseRun:
         lead = 0 if jax.default_backend() == "cpu" else 8
         compiled: set[Loss] = set()
         title = f"task {self.task} {self.phase.name}"
-        with closing(Meter(title, self.phase.epochs, self.steps_per_epoch, self._verbose)) as meter:
+        with (
+            closing(Meter(title, self.phase.epochs, self.steps_per_epoch, self._verbose)) as meter,
+            keeping_freed_memory(),
+        ):
             self._clock = time.perf_counter()
             for number, batch in enumerate(feed.batches(self._remaining_epochs()), start=self.progress.step):
                 loss = self.phase.loss(number // self.steps_per_epoch)

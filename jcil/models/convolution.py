@@ -1,7 +1,7 @@
 """The one convolution that every backbone uses, restated for the CPU where XLA's own is slow."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jcil.models import winograd
+
 # Pixels in one chunk of the kernel gradient: its shifted copies then stay in the cache.
-_CHUNK_PIXELS = 8192
+_CHUNK_PIXELS = 16384
 
 
 _is_portable = ContextVar("is_portable", default=False)
@@ -39,7 +41,15 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.
     if (x.shape[1] + 2 * padding - len(kernel)) // stride + 1 < len(kernel):
         # XLA is a hundred times slower where the result is smaller than the kernel.
         return _patches(x, len(kernel), stride, padding) @ kernel.reshape(-1, kernel.shape[-1])
+    if (len(kernel), stride, padding) == (3, 1, 1) and _suits_winograd(x, kernel):
+        return _winograd_convolution(x, kernel)
     return _convolution_with_chunked_gradient(x, kernel, stride, padding)
+
+
+def _suits_winograd(x: jax.Array, kernel: jax.Array) -> bool:
+    """It needs channels to outweigh its transforms of the image, pixels those of the kernel, and work its compiling."""
+    pixels, channels = math.prod(x.shape[:3]), min(kernel.shape[2:])
+    return channels >= 32 and pixels >= channels and pixels * channels**2 >= 2**24
 
 
 def plain_convolution(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
@@ -59,14 +69,38 @@ def _patches(x: jax.Array, size: int, stride: int, padding: int) -> jax.Array:
     return _shifts(_shifts(x, 2, size, stride, padding), 1, size, stride, padding)
 
 
+def _summed_products(x: jax.Array, y: jax.Array) -> jax.Array:
+    # As plain matrices, which XLA multiplies without transposing one first.
+    return jnp.einsum("ni,no->io", x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1]))
+
+
+def _chunks(x: jax.Array, pixels: int) -> jax.Array:
+    """[chunks, images, ...], where each image makes that many pixels of the result."""
+    fitting = max(_CHUNK_PIXELS // pixels, 1)
+    return x.reshape(
+        -1,
+        min((n for n in range(1, len(x) + 1) if len(x) % n == 0), key=lambda n: abs(math.log(n / fitting))),
+        *x.shape[1:],
+    )
+
+
+def _summed_over_chunks(
+    function: Callable[[jax.Array, jax.Array], jax.Array], x: jax.Array, dy: jax.Array
+) -> jax.Array:
+    xs, dys = (_chunks(each, math.prod(dy.shape[1:3])) for each in (x, dy))
+    if len(xs) == 1:
+        return function(x, dy)
+    zeros = jnp.zeros_like(jax.eval_shape(function, xs[0], dys[0]))
+    return lax.scan(lambda total, chunk: (total + function(*chunk), None), zeros, (xs, dys))[0]
+
+
 def _kernel_gradient(x: jax.Array, dy: jax.Array, size: int, stride: int, padding: int) -> jax.Array:
     inputs, outputs = x.shape[-1], dy.shape[-1]
     if stride > 1:
-        product = jnp.einsum("bhwi,bhwo->io", _patches(x, size, stride, padding), dy)
-        return product.reshape(size, size, inputs, outputs)
+        return _summed_products(_patches(x, size, stride, padding), dy).reshape(size, size, inputs, outputs)
     # Shifting x vertically and dy horizontally copies 2k maps rather than k², and squares up the product.
     rows, columns = _shifts(x, 1, size, 1, padding), _shifts(dy, 2, size, 1, size - 1 - padding)
-    product = jnp.einsum("bhwi,bhwo->io", rows, columns).reshape(size, inputs, size, outputs)
+    product = _summed_products(rows, columns).reshape(size, inputs, size, outputs)
     return product[:, :, ::-1].swapaxes(1, 2)
 
 
@@ -82,14 +116,22 @@ def _forward(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> tupl
 def _backward(stride: int, padding: int, saved: tuple, dy: jax.Array) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
     (dx,) = jax.linear_transpose(lambda x: plain_convolution(x, kernel, stride, padding), x)(dy)
-    fitting = max(_CHUNK_PIXELS // math.prod(dy.shape[1:3]), 1)
-    images = max(count for count in range(1, fitting + 1) if len(x) % count == 0)
-
-    def add_chunk(total: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
-        return total + _kernel_gradient(chunk[0], chunk[1], len(kernel), stride, padding), None
-
-    chunks = tuple(each.reshape(-1, images, *each.shape[1:]) for each in (x, dy))
-    return dx, lax.scan(add_chunk, jnp.zeros_like(kernel), chunks)[0]
+    return dx, _summed_over_chunks(partial(_kernel_gradient, size=len(kernel), stride=stride, padding=padding), x, dy)
 
 
 _convolution_with_chunked_gradient.defvjp(_forward, _backward)
+
+
+@jax.custom_vjp
+def _winograd_convolution(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    chunks, transformed = _chunks(x, math.prod(x.shape[1:3])), winograd.transformed_kernel(kernel)
+    return lax.map(lambda chunk: winograd.convolve(chunk, transformed), chunks).reshape(*x.shape[:3], -1)
+
+
+def _winograd_backward(saved: tuple, dy: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, kernel = saved
+    transformed = _summed_over_chunks(winograd.transformed_kernel_gradient, x, dy)
+    return _winograd_convolution(dy, kernel[::-1, ::-1].mT), winograd.kernel_gradient(transformed)
+
+
+_winograd_convolution.defvjp(lambda x, kernel: (_winograd_convolution(x, kernel), (x, kernel)), _winograd_backward)

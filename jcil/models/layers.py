@@ -97,7 +97,9 @@ class BatchNorm(nn.Module):
             unbiased = variance * count / jnp.maximum(count - 1, 1)
             running_mean.value += (1 - self.momentum) * (mean - running_mean.value)
             running_variance.value += (1 - self.momentum) * (unbiased - running_variance.value)
-        return ((exact - mean) * (scale * jax.lax.rsqrt(variance + self.epsilon)) + bias).astype(x.dtype)
+        # In this form the gradient needs only x, not a centred copy of it too.
+        gain = scale * jax.lax.rsqrt(variance + self.epsilon)
+        return (exact * gain + (bias - mean * gain)).astype(x.dtype)
 
 
 def max_pool(x: jax.Array, size: int, padding: int = 0) -> jax.Array:
