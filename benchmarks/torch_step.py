@@ -1,15 +1,33 @@
 """A bare PyTorch training step: eager on a CPU, and on a GPU bfloat16, channels-last, compiled and captured."""
 
+import functools
+import time
+
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.torch_methods import CLASSES
 
 
+def timed_steps(steps, kind, backbone, batch_size, side, channels_last=False):
+    """Images a second, and operations an image. The step is built and warmed up in the first such call."""
+    step = _built(kind, backbone, batch_size, side, channels_last)
+    start = time.perf_counter()
+    step(steps)
+    return steps * batch_size / (time.perf_counter() - start), step.operations_per_image
+
+
+@functools.lru_cache(maxsize=2)
+def _built(*arguments):
+    (step := TorchStep(*arguments))(1)
+    return step
+
+
 class TorchStep:
-    def __init__(self, kind, backbone, batch_size, side):
+    def __init__(self, kind, backbone, batch_size, side, channels_last):
         self.on_gpu = torch.cuda.is_available()
-        device, layout = ("cuda", torch.channels_last) if self.on_gpu else ("cpu", torch.contiguous_format)
+        device = "cuda" if self.on_gpu else "cpu"
+        layout = torch.channels_last if self.on_gpu or channels_last else torch.contiguous_format
         self.method = self.loss = kind(backbone).to(device, memory_format=layout)
         self.x = torch.randn(kind.views * batch_size, 3, side, side, device=device).to(memory_format=layout)
         self.y = torch.randint(CLASSES, (batch_size,), device=device).repeat(kind.views)

@@ -1,16 +1,18 @@
 """Each method's training, with its feed and augmentation, beside a bare PyTorch step of the same mathematics."""
 
-import functools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from statistics import harmonic_mean, median
 
 import jax
 import numpy as np
 
 from benchmarks import torch_methods as theirs
-from benchmarks.measuring import Row, best_seconds, matrix_rate, seconds, write_photos
+from benchmarks.measuring import Row, best_seconds, matrix_rate, write_photos
 from benchmarks.torch_methods import CLASSES, OLD
-from benchmarks.torch_step import TorchStep
+from benchmarks.torch_step import timed_steps
 from jcil import Learner, load_config
 from jcil.data.examples import Examples, concatenate
 from jcil.data.sampling import shuffled
@@ -49,32 +51,38 @@ class AfterFirstEpoch(Monitor):
             self.images, self.seconds = self.progress.images, self.progress.seconds
 
 
-def measure(scratch, only=None):
-    for name, index, cpu_batch, losses in CASES:
-        if only and name not in only:
-            continue
-        method = Learner(load_config(name, {"model.weights": None})).method
-        setup, on_cpu = method.setup, jax.default_backend() == "cpu"
-        size, steps = (cpu_batch, 1) if on_cpu else (setup.train.batch_size, 40)
-        train = _our_training(method, index, size, steps, len(losses), scratch / name)
-        others = [TorchStep(loss, setup.model.backbone, size, setup.data.image_size) for loss in losses]
-        # In turns, so that both meet the same moods of the machine.
-        rounds = [
-            (train(), harmonic_mean([steps * size / seconds(other, steps) for other in others])) for _ in range(ROUNDS)
-        ]
-        ours, torch = map(median, zip(*rounds, strict=True))
-        cost = np.mean([other.operations_per_image for other in others]) / matrix_rate()
-        yield Row(
-            f"`{name}`, task {index}, batch {size}",
-            f"{ours:,.0f} images/s ({ours * cost:.0%})",
-            f"PyTorch {torch:,.0f} ({torch * cost:.0%})",
-            median(mine / other for mine, other in rounds),
-        )
-        if name in ("fact_cifar100", "fact_cub", "co2l_cifar10"):
-            spent = losses[0].views * _augmentation_seconds(method, size)
-            yield Row(
-                "… its augmentation", f"{1e3 * spent:.1f} ms", f"step {1e3 * size / ours:.0f} ms", spent * ours / size
-            )
+def measure(scratch):
+    on_cpu = jax.default_backend() == "cpu"
+    # PyTorch has a process of its own, so that neither side's threads or heap affect the other's.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as torch_process:
+        for name, index, cpu_batch, losses in CASES:
+            method = Learner(load_config(name, {"model.weights": None})).method
+            size, steps = (cpu_batch, 1) if on_cpu else (method.setup.train.batch_size, 40)
+            train = _our_training(method, index, size, steps, len(losses), scratch / name)
+            shape = method.setup.model.backbone, size, method.setup.data.image_size
+            for channels_last in [False, True] if on_cpu and name == "fact_cifar100" else [False]:
+                steps_of = [partial(timed_steps, steps, loss, *shape, channels_last) for loss in losses]
+                ours, torch, ratio, operations = _in_turns(train, steps_of, torch_process)
+                cost = operations / matrix_rate()
+                yield Row(
+                    f"`{name}`, task {index}, batch {size}",
+                    f"{ours:,.0f} images/s ({ours * cost:.0%})",
+                    f"PyTorch {torch:,.0f} ({torch * cost:.0%}){', channels-last' * channels_last}",
+                    ratio,
+                )
+            if name in ("fact_cifar100", "fact_cub", "co2l_cifar10"):
+                spent, step = losses[0].views * _augmentation_seconds(method, size), size / ours
+                yield Row("… its augmentation", f"{1e3 * spent:.1f} ms", f"the step {1e3 * step:.0f} ms", spent / step)
+
+
+def _in_turns(train, torch_steps, torch_process):
+    """Medians of both speeds, of their ratio and of the operations. Both sides meet the machine's same moods."""
+    rounds = []
+    for _ in range(ROUNDS):
+        speeds, operations = zip(*(torch_process.submit(step).result() for step in torch_steps), strict=True)
+        ours, torch = train(), harmonic_mean(speeds)
+        rounds.append((ours, torch, ours / torch, np.mean(operations)))
+    return map(median, zip(*rounds, strict=True))
 
 
 def _our_training(method, index, size, steps, epochs, folder):
@@ -108,5 +116,5 @@ def _our_training(method, index, size, steps, epochs, folder):
 def _augmentation_seconds(method, size):
     images = np.random.default_rng(0).integers(256, size=(size, *method.setup.data.training_view.shape), dtype=np.uint8)
     batch = jax.device_put(Batch(images, None, None, np.ones(size, np.float32), None, None))
-    augment = functools.partial(jax.jit(method.augment, compiler_options=devices.compiler_options()), jax.random.key(0))
+    augment = partial(jax.jit(method.augment, compiler_options=devices.compiler_options()), jax.random.key(0))
     return best_seconds(lambda: augment(batch).block_until_ready(), rounds=6)

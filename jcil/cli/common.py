@@ -2,7 +2,7 @@
 
 import argparse
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -76,13 +76,6 @@ def output_file(name: str, mark: str) -> "epath.Path":
     storage.require_writable(path.parent)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def table(rows: Sequence[Sequence[object]]) -> str:
-    """Names on the left, figures on the right, and a dash for None."""
-    cells = [["-" if x is None else f"{x:.1f}" if isinstance(x, float) else str(x) for x in row] for row in rows]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join("  ".join([name.ljust(first), *map(str.rjust, rest, widths)]).rstrip() for name, *rest in cells)
 
 
 def require(condition: object, message: str) -> None:

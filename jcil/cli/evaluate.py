@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from jcil.cli import common
+from jcil.evaluation.table import aligned
 
 _FORMAT = 1
 
@@ -25,16 +26,17 @@ def run(options: argparse.Namespace) -> None:
     if output:
         storage.write_json(output, {"format": _FORMAT, **scores})
     rows = [[name, sum(scores["confusion"][name].values()), recall] for name, recall in scores["recall"].items()]
-    print(common.table([["class", "images", "recall"], *rows]))
-    views = f", with {scores['views']} test views" if scores["views"] > 1 else ""
+    print(aligned([["class", "images", "recall"], *rows]))
     summary = "Accuracy {accuracy:.1f}, balanced {balanced_accuracy:.1f}, calibration error {calibration_error:.1f}"
-    print(f"{summary.format(**scores)}{views}.")
+    print(f"{summary.format(**scores)}.")
     print_caveats(scores)
 
 
 def print_caveats(scores: dict[str, Any]) -> None:
     from jcil.data.readers.names import some_of
 
+    if scores.get("views", 1) > 1:
+        print(f"Each test image was seen in {scores['views']} views.")
     if unknown := scores.get("not_learned"):
         print(f"Not scored: {sum(unknown.values()):,} test images of unknown classes ({some_of(list(unknown))}).")
     if seen := scores.get("seen_in_training"):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from jcil.cli import common
 from jcil.cli.evaluate import print_caveats
 from jcil.cli.overrides import add_overrides
+from jcil.evaluation.table import aligned
 
 if TYPE_CHECKING:
     from jcil.delivery import Delivery
@@ -70,4 +71,4 @@ def _changes(learner: "Learner", delivery: "Delivery", before: Scores, after: Sc
     if not delivery.learned:
         summary = "There was nothing new to learn."
     shown = rows if after else [[*row[:3], row[-1]] for row in rows]
-    return f"{common.table(shown)}\n{summary}" if len(rows) > 1 else summary
+    return f"{aligned(shown)}\n{summary}" if len(rows) > 1 else summary

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from jcil.cli import common
+from jcil.evaluation.table import aligned
 
 if TYPE_CHECKING:
     from jcil.learner import Learner
@@ -64,7 +65,7 @@ def classes(options: argparse.Namespace) -> None:
         common.change(options.model, lambda: common.learner_class(options).load(options.model), edit)
     slots = read_manifest(options.model).current.catalogue.slots
     rows = [[slot.name, slot.images, slot.task] for slot in slots if slot.name is not None]
-    print(common.table([["class", "images", "task"], *rows]))
+    print(aligned([["class", "images", "task"], *rows]))
 
 
 def undo(options: argparse.Namespace) -> None:

@@ -65,9 +65,13 @@ class Checkpoints:
         return None
 
     def load(self, name: str) -> Tree | None:
-        """None if that checkpoint is missing or damaged."""
+        """None if that checkpoint is missing or damaged. A failure to read it is neither, and is raised."""
         try:
-            saved = _restore(self.folder / name)
+            archive = _fetch(self.folder / name)
+        except FileNotFoundError:
+            return None
+        try:
+            saved = _restore(self.folder / name, archive)
             state, text = saved["state"], saved["notes"].tobytes()
             if _checksum(state, text) != saved["checksum"]:
                 return None
@@ -108,11 +112,25 @@ def _save(path: epath.Path, tree: Tree) -> None:
         path.write_bytes(epath.Path(shutil.make_archive(str(folder), "tar", folder)).read_bytes())
 
 
-def _restore(path: epath.Path) -> Tree:
-    if not storage.is_remote(path):
+def _fetch(path: epath.Path) -> bytes | None:
+    """A bucket's archive. Local files are only tried: Orbax reports a failing disk as it does damage."""
+    if storage.is_remote(path):
+        return path.read_bytes()
+    for folder, _, names in os.walk(path, onerror=_raise):
+        for name in names:
+            epath.Path(folder, name).read_bytes()
+    return None
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _restore(path: epath.Path, archive: bytes | None) -> Tree:
+    if archive is None:
         return _orbax().restore(path)
-    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=io.BytesIO(path.read_bytes())) as archive:
-        archive.extractall(scratch, filter="data")
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch, filter="data")
         return _orbax().restore(scratch)
 
 

@@ -30,6 +30,8 @@ class Record:
     accuracy_matrix: list[list[float]] = field(default_factory=list)
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)
     planned_tasks: int = 0
+    views: int = 1
+    validation: float | None = None
     fingerprints: list[tuple[str, str]] = field(default_factory=list)
     progress: list[Progress] = field(default_factory=list)
     seconds: float = 0.0
@@ -43,6 +45,8 @@ class Record:
             "versions": {"jcil": __version__, "python": platform.python_version(), **libraries},
             "devices": devices.describe(),
             "planned_tasks": self.planned_tasks,
+            "views": self.views,
+            "validation": self.validation,
             "tasks": self.tasks,
             "accuracy_matrix": self.accuracy_matrix,
             "confusion": self.confusion,

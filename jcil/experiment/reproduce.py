@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import huggingface_hub
 from ml_collections import ConfigDict
@@ -14,6 +13,7 @@ from ml_collections import ConfigDict
 from jcil import storage
 from jcil.config import build_method, load_config, shipped_configs
 from jcil.data.readers import data_directory, read_source
+from jcil.data.readers.download import WouldDownloadError, no_downloads
 from jcil.errors import DivergenceError, UserError, suggest
 from jcil.evaluation.published import FIGURES, SCORE_NAMES, Figure, Settings, figure_for
 from jcil.evaluation.report.grouping import DRAW_KEYS, FREE_KEYS, Row, Spread, sections_of, setting_text
@@ -133,18 +133,14 @@ def _measured(name: str, default: Figure, row: Row, changes: Settings) -> Iterat
         yield [", ".join([name, *changed]), SCORE_NAMES[key], credit, *figures, count, str(figure.runs)]
 
 
-class _WouldDownload(Exception):
-    pass
-
-
 def _obstacle(config: ConfigDict) -> str | None:
     """Why the config cannot run with what is on this machine."""
     setup, advice = build_method(config).setup, "Name the experiment to download"
-    # Only the readers know which files they need, so they are tried with their one way to download closed.
-    with mock.patch("pooch.retrieve", side_effect=_WouldDownload):
+    # Only the readers know which files they need.
+    with no_downloads():
         try:
             setup.scenario.lessons(read_source(setup.data.source, setup.data.dir, setup.seed), setup.seed)
-        except _WouldDownload:
+        except WouldDownloadError:
             return f"{setup.data.source} is not in {data_directory(setup.data.dir)}, or not all of it. {advice} it."
         except UserError as error:
             return str(error)

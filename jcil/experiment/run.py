@@ -42,13 +42,18 @@ def run_experiment(
         if results:
             return results
         record = restore(learner, lessons, folder, init_from)
-        record.planned_tasks = len(lessons)
+        setup = learner.method.setup
+        record.planned_tasks, record.views, record.validation = (
+            len(lessons),
+            setup.model.views,
+            setup.scenario.validation,
+        )
         if record.tasks or record.progress:
             steps = sum(phase.step for phase in record.progress)
             _say(learner, f"Continuing from a checkpoint: task {len(record.tasks)}, step {steps}.")
         examiner = Examiner(learner, lessons)
         record.seconds += time.monotonic() - started
-        recorder = Recorder(folder, record, learner.method.setup.train.checkpoint_seconds, cleanup)
+        recorder = Recorder(folder, record, setup.train.checkpoint_seconds, cleanup)
         for lesson in lessons[len(record.tasks) :]:
             _run_task(learner, lesson, examiner, recorder, record)
             hosts.from_primary(lambda: folder.write_results(record.results()))

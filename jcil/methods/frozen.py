@@ -11,6 +11,7 @@ import numpy as np
 
 from jcil.data.examples import rows_by_class
 from jcil.engine.phase import Phase, State
+from jcil.errors import UserError
 from jcil.methods.base import Method, Task
 from jcil.models import calibration
 from jcil.models.class_statistics import ClassStatistics
@@ -28,9 +29,14 @@ _VALIDATED_PER_CLASS, _VALIDATED = 200, 5000
 class Frozen(Method):
     pooled_stages: Count = 3
     shrinkage: Positive = 1.0
+    random_weights: bool = False
 
     later_options = ("shrinkage",)
     calibrated = True
+
+    def check(self, task: Task) -> None:
+        if self.setup.model.weights is None and not self.random_weights:
+            raise UserError("A frozen network needs model.weights. Start from the config frozen_dinov2.")
 
     def begin_task(self, state: State, task: Task) -> State:
         return state if task.index else self.initial_backbone()

@@ -117,6 +117,5 @@ ARCHITECTURES: dict[str, Callable[[bool], Stages]] = {
     "resnet50": partial(resnet, width=64, blocks=(3, 4, 6, 3), downsample=True, bottleneck=True),
     "mnist_convnet": mnist_convnet,
     "dinov2_small": partial(transformer, width=384, patch=14, epsilon=1e-6, gains=True),
-    "dinov2_base": partial(transformer, width=768, patch=14, epsilon=1e-6, gains=True),
     "vit_b16": partial(transformer, width=768, patch=16, epsilon=1e-12, gains=False),
 }

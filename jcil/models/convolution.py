@@ -12,7 +12,7 @@ from jax import lax
 
 from jcil.models import winograd
 
-# Pixels in one chunk of the kernel gradient: its shifted copies then stay in the cache.
+# Pixels in one chunk of the batch: its shifted or transformed copies then stay in the cache.
 _CHUNK_PIXELS = 16384
 
 
@@ -75,13 +75,9 @@ def _summed_products(x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _chunks(x: jax.Array, pixels: int) -> jax.Array:
-    """[chunks, images, ...], where each image makes that many pixels of the result."""
-    fitting = max(_CHUNK_PIXELS // pixels, 1)
-    return x.reshape(
-        -1,
-        min((n for n in range(1, len(x) + 1) if len(x) % n == 0), key=lambda n: abs(math.log(n / fitting))),
-        *x.shape[1:],
-    )
+    """[chunks, images, ...] of about `_CHUNK_PIXELS`, where each image makes that many `pixels` of the result."""
+    divisors = (count for count in range(1, len(x) + 1) if len(x) % count == 0)
+    return x.reshape(-1, min(divisors, key=lambda count: abs(math.log(count * pixels / _CHUNK_PIXELS))), *x.shape[1:])
 
 
 def _summed_over_chunks(

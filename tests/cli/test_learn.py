@@ -9,7 +9,7 @@ import pytest
 
 from jcil import Learner
 from tests import layouts
-from tests.support import TINY, snapshot, write_classes
+from tests.support import FROZEN, TINY, snapshot, write_classes
 
 
 def counts(model):
@@ -115,6 +115,7 @@ def test_split_data_is_learned_from_train_and_scored_on_test(jcil, model, tmp_pa
         ("learn model january --config.data.image_size=16", "made with data.image_size=8"),
         ("learn model january --config fact_digits", "cannot change"),
         ("learn new january --config.method.name=fact", "Give a --config"),
+        ("learn new january --config.model.weights=None", "needs model.weights"),
         ("evaluate model january --output frozen.json", "not an earlier output"),
         ("evaluate january january", "holds no model.json"),
         ("classes model rename cat DOG", "already has the class dog"),
@@ -181,7 +182,7 @@ def test_every_command_works_with_a_trained_method(jcil, tmp_path, method, kept)
 def test_a_benchmarks_model_goes_on_learning(jcil, tmp_path):
     write_classes(tmp_path / "set/train", {"a1": 0, "a2": 1, "a3": 2})
     write_classes(tmp_path / "set/test", {"a1": 0, "a2": 1, "a3": 2}, first=9)
-    (tmp_path / "frozen.json").write_text(json.dumps({"method.name": "frozen", "model.backbone": "resnet8"} | TINY))
+    (tmp_path / "frozen.json").write_text(json.dumps(FROZEN))
     jcil("train", "--config", "frozen.json", "--workdir", "run", "--config.data.source=set")
     jcil("evaluate", "run/model", "set", "--output", "scores.json")
     last = json.loads((tmp_path / "run/results.json").read_text())["tasks"][-1]

@@ -49,3 +49,16 @@ def test_a_damaged_checkpoint_is_pruned_before_a_whole_one(checkpoints, tmp_path
     checkpoints.save(state(4), {})
     checkpoints.wait()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "4", "named"]
+
+
+def test_a_failure_to_read_is_not_taken_for_damage(bucket, monkeypatch):
+    checkpoints = Checkpoints(epath.Path("gs://bucket/checkpoints"))
+    checkpoints.save({"weights": np.ones(2)}, {})
+    checkpoints.wait()
+
+    def unreachable(*arguments, **keywords):
+        raise ConnectionError("The bucket does not answer")
+
+    monkeypatch.setattr(type(bucket), "_open", unreachable)
+    with pytest.raises(ConnectionError):
+        checkpoints.latest()

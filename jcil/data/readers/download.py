@@ -8,10 +8,26 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
 from jcil.errors import UserError
+
+_may_download = ContextVar("may_download", default=True)
+
+
+class WouldDownloadError(UserError):
+    """A file is missing, and `no_downloads` is in force."""
+
+
+@contextmanager
+def no_downloads() -> Iterator[None]:
+    token = _may_download.set(False)
+    try:
+        yield
+    finally:
+        _may_download.reset(token)
 
 
 @dataclass(frozen=True)
@@ -31,6 +47,8 @@ class Download:
         path = folder / self.name
         if path.exists():
             return path
+        if not _may_download.get():
+            raise WouldDownloadError(f"{path} is missing.")
         import pooch
 
         try:

@@ -1,0 +1,37 @@
+"""Prints one table of ratios: uv run --with torch --with transformers python -m benchmarks [SECTION...]"""
+
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+SECTIONS = {
+    "training": "Training: speed over PyTorch's",
+    "prediction": "Prediction: speed over PyTorch's",
+    "commands": "Commands: time over the reference's",
+    "scaling": "Ten times the input: time over the smaller one's",
+    "many_classes": "Many classes",
+    "streaming": "Streaming",
+}
+
+
+def main(sections):
+    if not set(sections) <= set(SECTIONS):
+        sys.exit(f"Choose from: {', '.join(SECTIONS)}.")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Other processes share the accelerator.
+    from benchmarks.measuring import matrix_rate
+    from jcil.engine import allocator, devices
+
+    allocator.run_steps_on_the_calling_thread()  # As a Learner would, if it came before the first computation.
+    print(f"{devices.describe()[0]}, {os.cpu_count()} cores: {matrix_rate() / 1e9:,.0f} GFLOP/s in a matrix product\n")
+    print("| | jcil | Reference | Ratio |\n|---|---|---|---|")
+    for section in sections or SECTIONS:
+        print(f"| **{SECTIONS[section]}** | | | |")
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in importlib.import_module(f"benchmarks.{section}").measure(Path(scratch)):
+                print(f"| {row.what} | {row.measured} | {row.reference} | {row.ratio:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
