@@ -40,7 +40,7 @@ class Remembering(Frozen):
             if missing := [row for row, key in enumerate(keys) if key not in known]:
                 features = np.vstack(list(super().embed(state, part[np.array(missing)])))
                 known.update(zip([keys[row] for row in missing], features, strict=True))
-            yield from (np.stack([known[key] for key in keys[row : row + 2]]) for row in range(0, len(keys), 2))
+            yield from (np.stack([known[key] for key in keys[row : row + 4]]) for row in range(0, len(keys), 4))
 
 
 paths, names = map(np.array, read_labelled(options.data, for_testing=False))

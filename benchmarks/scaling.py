@@ -58,7 +58,8 @@ def _readers(scratch, folders):
 
     def known(name, count):
         options = {"processed": True} if name == "eyepacs" else {}
-        layouts.WRITERS[name](folder := scratch / f"{name}{count}", train=count, test=1, **options)
+        (folder := scratch / f"{name}{count}").mkdir()
+        layouts.WRITERS[name](folder, train=count, test=1, **options)
         return partial(read_source, name, folder, 0)
 
     yield grown("read a folder of {} files", 2000, lambda count: partial(read_source, str(folders[count]), None, 0))

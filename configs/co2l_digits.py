@@ -2,7 +2,7 @@
 
     jcil train --config co2l_digits
 
-Expect a last accuracy near 97, in about 50 s on 2 cores.
+Expect a last accuracy near 96, in under a minute on 2 cores.
 """
 
 from ml_collections import ConfigDict

@@ -64,7 +64,8 @@ def continued_config(saved: Mapping[str, Any], overrides: Mapping[str, Any]) -> 
     """A saved model's config, with overrides that leave what it has learned valid."""
     before = load_config(_as_data(saved))
     config, later = load_config(before, overrides), find_method(before.method.name).later_options
-    free = ("train.", "scenario.", "augment.", "seed", "method.capacity", *FREE_KEYS)
+    free: tuple[str, ...] = ("train.base_epochs", "train.epochs", "train.batch_size", "train.muon_ratio")
+    free += ("scenario.", "augment.", "seed", "method.capacity", *FREE_KEYS)
     old, new = flatten(before), flatten(config)
     for key in (key for key in old if old[key] != new.get(key)):
         if not key.startswith(free) and key.removeprefix("method.") not in later:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import replace
 from importlib import resources
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from etils import epath
 
 from jcil import __version__, storage
 from jcil.catalogue import Catalogue
@@ -19,7 +19,7 @@ from jcil.models.convolution import portable
 
 FORMAT = 1
 _PROGRAM, _DESCRIPTION, _SCRIPT = "model.stablehlo", "export.json", "predict.py"
-# In probability. Pillow and JAX round a few resized pixels differently, and an accelerator's model is bfloat16.
+# In probability. Pillow and JAX round a few resized pixels differently.
 _TOLERANCE = 0.05
 
 
@@ -59,7 +59,7 @@ def write(
     return difference
 
 
-def _require_ours(path: "storage.epath.Path") -> None:
+def _require_ours(path: epath.Path) -> None:
     if (path / _DESCRIPTION).exists():
         storage.read_json(path / _DESCRIPTION, FORMAT)
     elif path.exists() and any(not entry.name.startswith(".") for entry in path.iterdir()):
@@ -67,13 +67,10 @@ def _require_ours(path: "storage.epath.Path") -> None:
 
 
 def _export(method: Method, state: State, labels: list[int]) -> jax.export.Exported:
-    setup = method.setup
-    method = replace(method, setup=replace(setup, model=replace(setup.model, precision="float32")))
-
     def probabilities(images: jax.Array) -> jax.Array:
         # Only the arrays that this touches are written, so never the memory.
         weights = jax.tree.map(jnp.asarray, state.for_device())
-        features = method.viewed_features(weights, resize(images, setup.data.evaluation_view))
+        features = method.viewed_features(weights, resize(images, method.setup.data.evaluation_view))
         return jax.nn.softmax(method.scores(weights, features)[:, np.array(labels)])
 
     images = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, height, width, 3"), np.uint8)

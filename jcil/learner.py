@@ -184,7 +184,11 @@ class Learner:
     def export(self, path: str | os.PathLike) -> float:
         """Writes a folder that needs only JAX to run. Returns how far its probabilities were from this model's."""
         self._require_learning()
-        return export.write(path, self.method, self.state, self.catalogue, self.predict_proba)
+        exact = Learner(
+            load_config(self.config.to_dict(), {"model.precision": "float32"})
+        )  # The same on every platform.
+        exact.state, exact.catalogue = self.state, self.catalogue
+        return export.write(path, exact.method, self.state, self.catalogue, exact.predict_proba)
 
     def save(self, path: str | os.PathLike) -> None:
         """Writes a self-contained folder. A model already there is replaced whole, and kept for `jcil undo`."""

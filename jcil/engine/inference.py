@@ -18,7 +18,7 @@ Function = Callable[[Any, jax.Array], jax.Array]
 def batch_size(view: View) -> int:
     """One size for all inputs, so that each function compiles once. A CPU likes what fits in its cache."""
     pixels, most = (2**16, 256) if jax.default_backend() == "cpu" else (2**23, 1024)
-    return devices.padded(int(np.clip(pixels // view.size**2, 2, most)))
+    return devices.padded(int(np.clip(pixels // view.size**2, 4, most)))
 
 
 def chunk_size(view: View) -> int:

@@ -10,7 +10,7 @@ from jcil.config import ConfigLike, build_method, load_config
 from jcil.data.ledger import digests_of
 from jcil.data.readers import read_source
 from jcil.data.scenario import Lesson
-from jcil.engine import hosts
+from jcil.engine import allocator, hosts
 from jcil.errors import UserError
 from jcil.evaluation import metrics
 from jcil.experiment.examiner import Examiner
@@ -34,6 +34,7 @@ def run_experiment(
         verbose: whether to show progress on standard error.
     """
     started = time.monotonic()
+    allocator.run_steps_on_the_calling_thread()
     learner, lessons = _prepare(config, verbose)
     folder = Workdir(workdir)
     with ExitStack() as cleanup:

@@ -16,8 +16,8 @@ from jcil.methods.base import Method, Task
 from jcil.models import calibration
 from jcil.models.class_statistics import ClassStatistics
 from jcil.models.growth import pad_rows, zero_row
-from jcil.models.heads import unit, unit_rows
-from jcil.models.whitened_means import Whitening, denoised_prototypes, head_logits
+from jcil.models.heads import unit
+from jcil.models.whitened_means import Whitening, cosines, denoised_prototypes, head_logits
 from jcil.options import Count, Positive
 
 _FOLDS = 5
@@ -85,5 +85,5 @@ class Frozen(Method):
         if is_known.sum() < 2 or not (rows := is_known[labels]).any():
             return calibration.no_evidence(len(is_known))
         whitening = Whitening.of(rest, self.shrinkage)
-        scores = unit_rows(whitening(features[rows])) @ denoised_prototypes(rest, whitening).T
+        scores = cosines(features[rows], whitening, denoised_prototypes(rest, whitening))
         return calibration.evidence(np.where(is_known, scores, -np.inf), labels[rows], len(is_known))

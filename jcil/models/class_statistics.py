@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from jcil.models.growth import pad_rows, zero_row
 
@@ -39,8 +40,8 @@ class ClassStatistics:
         shifts /= np.maximum(counts, 1)[:, None]
         # The offsets are from the old means: the scatter about the new ones is less by how far those moved.
         moves = (np.sqrt(counts)[:, None] * shifts)[np.unique(labels)]
-        scatter = np.vstack([offsets, moves]).T @ np.vstack([sign * offsets, -moves])
-        scatter += self.scatter
+        left, right = np.vstack([offsets, moves]).T, np.vstack([sign * offsets, -moves]).T
+        scatter = blas.dgemm(1, left, right, 1, self.scatter.T, trans_b=True).T
         freedom = self.freedom + sign * len(labels) - (np.count_nonzero(counts) - np.count_nonzero(before))
         return ClassStatistics(counts, (means + shifts) * (counts > 0)[:, None], scatter, int(freedom))
 

@@ -57,15 +57,25 @@ class TransformerBlock(nn.Module):
         y = attend(*(Dense(width, name=name)(y) for name in ("query", "key", "value")))
         x += self._gain("gain1", Dense(width, name="mix")(y))
         y = Dense(4 * width, name="expand")(LayerNorm(self.epsilon, name="norm2")(x))
-        return x + self._gain("gain2", Dense(width, name="reduce")(nn.gelu(y, approximate=False)))
+        return x + self._gain("gain2", Dense(width, name="reduce")(gelu(y)))
 
     def _gain(self, name: str, x: jax.Array) -> jax.Array:
         return Gain(name=name)(x) if self.gains else x
 
 
 def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-    heads = (x.reshape(*x.shape[:2], -1, _HEAD_WIDTH) for x in (query, key, value))
-    return jax.nn.dot_product_attention(*heads).reshape(query.shape)
+    """Dividing after the product, on a quarter of the numbers, is faster than `jax.nn.dot_product_attention`."""
+    shape = query.shape
+    query, key, value = (x.reshape(*shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2) for x in (query, key, value))
+    logits = jnp.matmul(query * _HEAD_WIDTH**-0.5, key.mT, preferred_element_type=jnp.float32)
+    odds = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
+    mixed = odds.astype(value.dtype) @ value / odds.sum(axis=-1, keepdims=True)
+    return mixed.astype(value.dtype).swapaxes(1, 2).reshape(shape)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact one, by `erf`: JAX's own takes the slower `erfc`."""
+    return x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
 
 
 class TransformerStage(nn.Module):

@@ -1,11 +1,14 @@
-"""The closed-form head: the cosine to each class's mean, once the spread within the classes is evened out."""
+"""The closed-form head: the cosine to each class's mean, once the spread within the classes is evened out.
+
+Large products go through SciPy alone. NumPy has a second BLAS, whose waiting threads would slow the first.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import blas, cholesky, lapack
 
 from jcil.models.class_statistics import ClassStatistics
 from jcil.models.heads import dot, unit, unit_rows
@@ -29,12 +32,12 @@ class Whitening:
     def of(cls, statistics: ClassStatistics, shrinkage: float) -> "Whitening":
         matrix, ridge = inverse_root(statistics.covariance, shrinkage)
         # The images that made the covariance lie closer than new ones will: generalised cross-validation's factor.
-        seen_noise = max(len(matrix) - ridge * np.linalg.norm(matrix) ** 2, 0)
+        seen_noise = max(len(matrix) - ridge * np.einsum("ij,ij", matrix, matrix), 0)
         noise = seen_noise / max(1 - seen_noise / max(statistics.freedom, 1), 0.05)
-        return cls(statistics.counts @ statistics.means.astype(float) / statistics.counts.sum(), matrix, noise)
+        return cls(np.average(statistics.means, axis=0, weights=statistics.counts), matrix, noise)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.centre) @ self.matrix
+        return blas.dtrmm(1, self.matrix, (features - self.centre).T, trans_a=True, overwrite_b=True).T
 
     def head(self, prototypes: np.ndarray, bias: np.ndarray, scale: float) -> Head:
         arrays = {"centre": self.centre, "matrix": self.matrix.T, "prototypes": prototypes, "bias": bias}
@@ -69,6 +72,11 @@ def borrowed(prototypes: np.ndarray, lenders: np.ndarray, share: float, sharpnes
     return unit_rows(prototypes + share * unit_rows(weights @ lenders))
 
 
+def cosines(features: np.ndarray, whitening: Whitening, prototypes: np.ndarray) -> np.ndarray:
+    """[N, C], as `head_logits` has them before the bias and the scale."""
+    return blas.dgemm(1, unit_rows(whitening(features)).T, prototypes.T, trans_a=True)
+
+
 def head_logits(head: Head, features: jax.Array) -> jax.Array:
-    cosines = dot(unit(dot(features - head["centre"], head["matrix"])), head["prototypes"])
-    return head["scale"] * (cosines + head["bias"])
+    directions = unit(dot(features - head["centre"], head["matrix"]))
+    return head["scale"] * (dot(directions, head["prototypes"]) + head["bias"])
