@@ -9,6 +9,7 @@ import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from jcil.errors import UserError, suggest
 from jcil.methods import METHODS
@@ -57,8 +58,7 @@ def _run(file: str) -> dict[str, object]:
     return vars(module)
 
 
-def _subclasses(kind: type) -> Iterator[type[Method]]:
-    subclasses: list[type[Method]] = kind.__subclasses__()
-    for subclass in subclasses:
+def _subclasses(kind: Any) -> Iterator[type[Method]]:
+    for subclass in kind.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

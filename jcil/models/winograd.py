@@ -26,7 +26,7 @@ _KERNEL = np.kron(_evaluation(3), _evaluation(3)).astype(np.float32)
 
 def transformed_kernel(kernel: jax.Array) -> jax.Array:
     """[36, I, O]."""
-    return (_KERNEL @ kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
+    return jnp.dot(_KERNEL, kernel.reshape(9, -1)).reshape(36, *kernel.shape[2:])
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -43,7 +43,7 @@ def transformed_kernel_gradient(x: jax.Array, dy: jax.Array) -> jax.Array:
 
 
 def kernel_gradient(transformed: jax.Array) -> jax.Array:
-    return (_KERNEL.T @ transformed.reshape(36, -1)).reshape(3, 3, *transformed.shape[1:])
+    return jnp.dot(_KERNEL.T, transformed.reshape(36, -1)).reshape(3, 3, *transformed.shape[1:])
 
 
 def _tiles(x: jax.Array, matrix: np.ndarray, margin: int) -> jax.Array:
