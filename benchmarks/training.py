@@ -37,7 +37,7 @@ CASES = [
     ("derpp_cifar10", 0, 32, [theirs.Derpp]),
     ("icarl_cifar10", 1, 32, [theirs.Icarl]),
 ]
-ROUNDS = 5
+ROUNDS = 3
 
 
 class AfterFirstEpoch(Monitor):

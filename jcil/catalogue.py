@@ -82,8 +82,9 @@ def _key(name: Label) -> str:
 
 
 def _checked(name: Label) -> Label:
-    if not str(name).strip() or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in str(name)):
-        raise UserError(f"{name!a} cannot be a class: a name must be printable text. Rename it.")
+    is_printable = not any(unicodedata.category(letter) in ("Cc", "Cs") for letter in str(name))
+    if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip() or not is_printable:
+        raise UserError(f"{name!a} cannot be a class: a name must be printable text or an integer. Rename it.")
     return name
 
 

@@ -28,7 +28,7 @@ def test_a_name_like_two_classes_is_ambiguous_unless_it_is_one_of_them():
         catalogue.spell(["CAT"])
 
 
-@pytest.mark.parametrize("name", ["", " ", "a\x1b[2J", "caf\udce9"])
+@pytest.mark.parametrize("name", ["", " ", "a\x1b[2J", "caf\udce9", 1.5, None])
 def test_a_name_must_be_printable(name):
     with pytest.raises(UserError, match="printable"):
         knowing("cat", "dog").renamed("cat", name)

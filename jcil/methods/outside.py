@@ -36,7 +36,7 @@ def find_method(name: object) -> type[Method]:
     if found := (defined | _imported | METHODS).get(str(name)):
         return found
     raise UserError(
-        f"Unknown method.name {name}. {suggest(str(name), METHODS)}\n"
+        f"Unknown method.name {name}. {suggest(str(name), METHODS)} "
         "If it is your own, import it first, or give it as FILE.py:CLASS (for a saved model, with --method)."
     )
 

@@ -38,7 +38,7 @@ def test_results_have_the_documented_form_and_the_saved_model_scores_them(finish
     last = results["tasks"][1]
     assert " ".join(last) == (
         "task classes accuracy balanced_accuracy task_il_accuracy base_accuracy new_accuracy harmonic_mean "
-        "recall train_loss train_seconds images_per_second stored_bytes"
+        "recall train_loss train_seconds images_per_second parameters stored_bytes"
     )
     assert last["classes"] == ["class2", "class3"]
     model, paths = Learner.load(finished / "model"), sorted((photos / "test").glob("*/*.png"))
@@ -132,7 +132,7 @@ def test_divergence_stops_at_once_and_keeps_the_last_good_checkpoint(config, fin
 
 
 def test_a_run_in_a_bucket_resumes(config, finished, bucket, monkeypatch, capsys):
-    monkeypatch.setattr("jcil.experiment.lock._HEARTBEAT_SECONDS", 0.1)
+    monkeypatch.setattr("jcil.lock._HEARTBEAT_SECONDS", 0.1)
     rate = PhaseRun._rate
     with monkeypatch.context() as patch, pytest.raises(DivergenceError):
         patch.setattr(PhaseRun, "_rate", lambda run, step: np.inf if run.task else rate(run, step))

@@ -71,7 +71,7 @@ def test_buffered_images_are_never_anchors(second_task, monkeypatch):
     fed, batches = [], Feed.batches
     monkeypatch.setattr(Feed, "batches", lambda *args: (fed.append(b) or b for b in batches(*args)))
     twin = Learner(learner.config)
-    twin.state, twin.tasks = learner.state, list(learner.tasks)
+    twin.state, twin.catalogue = learner.state, learner.catalogue
     twin.learn_examples(task.examples, [2, 3], Monitor(), [])
     labels, current = (np.concatenate([getattr(b, name)[b.mask] for b in fed]) for name in ("labels", "is_current"))
     assert set(labels[current]) == {2, 3}

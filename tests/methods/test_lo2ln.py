@@ -177,4 +177,4 @@ def test_an_ablation_removes_its_term(grown, ablated):
 
 def test_a_task_without_new_classes_is_refused(stages):
     with pytest.raises(UserError, match="brings none"):
-        stages[0].learn(*pictures(range(2)))
+        stages[0].learn(*pictures(range(2), first=100))
