@@ -41,8 +41,8 @@ class Derpp(Er):
 
     def _replayed(self, state: State, key: jax.Array) -> tuple[jax.Array, Tree, jax.Array, State]:
         images, rows, mask = self.replay(state, key)
-        logits, after = self.logits(state, images, mask)
-        # An empty reservoir has no statistics to add.
+        # Batch norm over no rows would overflow, so an empty reservoir's blanks count, and their statistics do not.
+        logits, after = self.logits(state, images, mask | ~mask.any())
         stats = jax.tree.map(lambda new, old: jnp.where(mask.any(), new, old), after.stats, state.stats)
         return logits, rows, mask, state.replace(stats=stats)
 

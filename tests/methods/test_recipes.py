@@ -159,6 +159,20 @@ def test_derpp_replays_the_logits_of_the_step_that_stored_an_image_after_the_cla
     assert terms["replay"] == pytest.approx(float(terms["classification"]), rel=1e-4)
 
 
+def test_derpps_empty_reservoir_adds_nothing_to_the_gradient_of_a_deep_network():
+    method = build_method(tiny_config("derpp", model__backbone="resnet20", method__buffer_size=2))
+    task = Task(0, Examples.of(*pictures([0, 1], 1)), 0, 2)
+    state, batch = method.begin_task(State(), task), reference.padded_batch(task.examples.images, task.examples.labels)
+
+    def replay_terms(params):
+        _, _, terms = method.loss(jax.tree.map(jnp.asarray, state).replace(params=params), batch, jax.random.key(0))
+        return terms["logits"] + terms["replay"]
+
+    assert all(
+        (leaf == 0).all() for leaf in jax.tree.leaves(jax.device_get(jax.jit(jax.grad(replay_terms))(state.params)))
+    )
+
+
 def test_a_reservoir_keeps_each_row_equally_often_and_its_columns_together():
     def fill(key):
         held = reservoir.holding({"labels": np.zeros(0, np.int32), "twice": np.zeros(0, np.int32)}, 4, 0)
