@@ -62,6 +62,10 @@ class Batch(NamedTuple):
     is_current: jax.Array
     mask: jax.Array
 
+    def doubled(self) -> "Batch":
+        """Each row twice, for two views. They lie side by side, and so on one device."""
+        return jax.tree.map(lambda column: column.repeat(2, axis=0), self)
+
 
 # The loss, the state with whatever the forward pass updated, and named terms to log.
 LossOutput = tuple[jax.Array, State, dict[str, jax.Array]]

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from jcil.data.augment import Augmentation
 from jcil.data.augment.fixed import mirrored_and_shifted
@@ -177,6 +178,13 @@ class Method(ABC):
         kept = concatenate([task.examples, state.memory])[rows]
         # Pixels, not paths: the files may be gone by the next task.
         return state.replace(memory=kept.decode(self.setup.data.training_view) if len(kept) else None)
+
+
+def decayed_sgd(
+    rate: float, weight_decay: float, momentum: float | None = 0.9, nesterov: bool = False
+) -> optax.GradientTransformation:
+    """PyTorch's SGD: the decay is added to the gradient, and so enters the momentum."""
+    return optax.chain(optax.add_decayed_weights(weight_decay), optax.sgd(rate, momentum, nesterov=nesterov))
 
 
 def column_with_memory(name: str, state: State, task: Task) -> np.ndarray:

@@ -18,7 +18,7 @@ from jcil.data.augment import Augmentation
 from jcil.data.examples import concatenate
 from jcil.data.sampling import equal_groups, shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State, Tree
-from jcil.methods.base import Method, Task, column_with_memory
+from jcil.methods.base import Method, Task, column_with_memory, decayed_sgd
 from jcil.methods.schedules import cosine_decay, step_decay
 from jcil.models.heads import init_linear, linear, unit, whitening
 from jcil.options import Count, Fraction, Natural, NonNegative, Positive
@@ -103,14 +103,13 @@ class Co2l(Method):
         return self.probe_learning_rate * step_decay(int(epoch) / self.probe_epochs, (0.6, 0.75, 0.9), 0.2)
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9))
+        return decayed_sgd(rate, self.weight_decay)
 
     def probe_optimizer(self, rate: float) -> optax.GradientTransformation:
         return optax.sgd(rate, 0.9)
 
     def contrastive_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
-        # An image's two views lie side by side, and so on one device.
-        pairs = jax.tree.map(lambda column: jnp.repeat(column, 2, axis=0), batch)
+        pairs = batch.doubled()
         views, stats, mask = self.augment(key, pairs), state.stats["backbone"], pairs.mask
         embeddings, new_stats = self._project(state.params, stats, views, mask)
         labels = pairs.labels

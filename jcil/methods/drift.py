@@ -19,7 +19,7 @@ from jcil.data.augment.fixed import mirrored_and_shifted, quarter_turns
 from jcil.data.examples import Examples, rows_by_class
 from jcil.data.sampling import with_replay
 from jcil.engine.phase import Batch, LossOutput, Phase, State
-from jcil.methods.base import Method, Task
+from jcil.methods.base import Method, Task, decayed_sgd
 from jcil.methods.exemplars import herded_memory
 from jcil.methods.schedules import cosine_decay
 from jcil.models import drifted_means
@@ -83,7 +83,7 @@ class Drift(Method):
         return [phase]
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9))
+        return decayed_sgd(rate, self.weight_decay)
 
     def loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         augment_key, turn_key = jax.random.split(key)

@@ -16,7 +16,7 @@ import optax
 from jcil import losses
 from jcil.data.sampling import shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State
-from jcil.methods.base import Method, Task
+from jcil.methods.base import Method, Task, decayed_sgd
 from jcil.methods.multilayer import Multilayer
 from jcil.methods.schedules import cosine_decay, step_decay
 from jcil.models.backbone import split
@@ -87,7 +87,7 @@ class Fact(Method):
         return step_decay(done, self.milestones, self.milestone_decay) if self.milestones else cosine_decay(done)
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9, nesterov=True))
+        return decayed_sgd(rate, self.weight_decay, nesterov=True)
 
     def base_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         return self._loss(state, batch, key, virtual=False)

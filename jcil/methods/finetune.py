@@ -9,7 +9,7 @@ import optax
 from jcil.data.sampling import shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State
 from jcil.losses import cross_entropy_loss
-from jcil.methods.base import Method, Task
+from jcil.methods.base import Method, Task, decayed_sgd
 from jcil.methods.schedules import cosine_decay
 from jcil.models.heads import init_linear, linear
 from jcil.options import Count, Fraction, NonNegative, Positive
@@ -50,7 +50,7 @@ class Finetune(Method):
         return [phase]
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, self.momentum or None))
+        return decayed_sgd(rate, self.weight_decay, self.momentum or None)
 
     def loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         logits, state = self.logits(state, self.augment(key, batch), batch.mask)

@@ -75,7 +75,7 @@ class Multilayer(Prototype):
 
     def consistent_loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         """Each of an image's two views is also taught the other's answer."""
-        pairs = jax.tree.map(lambda column: jnp.repeat(column, 2, axis=0), batch)
+        pairs = batch.doubled()
         features, state = self.forward(state, self.augment(key, pairs), pairs.mask)
         logits = self.scale * cosine(features, state.params["classifier"])
         other = logits.reshape(-1, 2, logits.shape[1])[:, ::-1].reshape(logits.shape)

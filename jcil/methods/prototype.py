@@ -10,7 +10,7 @@ import optax
 from jcil.data.sampling import shuffled
 from jcil.engine.phase import Batch, LossOutput, Phase, State
 from jcil.losses import cross_entropy_loss
-from jcil.methods.base import Method, Task
+from jcil.methods.base import Method, Task, decayed_sgd
 from jcil.methods.schedules import cosine_decay
 from jcil.models.heads import cosine, init_cosine, unit_rows
 from jcil.models.whitened_means import borrowed
@@ -46,7 +46,7 @@ class Prototype(Method):
         return [] if task.index else [phase]
 
     def optimizer(self, rate: float) -> optax.GradientTransformation:
-        return optax.chain(optax.add_decayed_weights(self.weight_decay), optax.sgd(rate, 0.9, nesterov=True))
+        return decayed_sgd(rate, self.weight_decay, nesterov=True)
 
     def loss(self, state: State, batch: Batch, key: jax.Array) -> LossOutput:
         features, state = self.forward(state, self.augment(key, batch), batch.mask)
