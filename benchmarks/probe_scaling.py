@@ -24,10 +24,10 @@ from jcil.methods import Probe
 class Drawn(Probe):
     def embed(self, state, examples, features=None):
         rng = np.random.default_rng(len(examples))
-        means = rng.standard_normal((examples.labels.max() + 1, 3072), np.float32) / 12
+        means = rng.standard_normal((examples.labels.max() + 1, 2688), np.float32) / 12
         for start in range(0, len(examples), 1024):
             labels = examples.labels[start : start + 1024]
-            yield (means[labels] + rng.standard_normal((len(labels), 3072), np.float32)) / 20
+            yield (means[labels] + rng.standard_normal((len(labels), 2688), np.float32)) / 20
 
 
 def build(folder, images, classes):

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jcil.classifier import Classifier
     from jcil.config import default_config, load_config
     from jcil.errors import DivergenceError, UserError
     from jcil.experiment import run_experiment
@@ -11,10 +12,20 @@ if TYPE_CHECKING:
     from jcil.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["DivergenceError", "Learner", "Model", "UserError", "default_config", "load_config", "run_experiment"]
+__all__ = [
+    "Classifier",
+    "DivergenceError",
+    "Learner",
+    "Model",
+    "UserError",
+    "default_config",
+    "load_config",
+    "run_experiment",
+]
 
 # Imported on first use, so that `jcil --help` does not wait for JAX.
 _MODULES = {
+    "Classifier": "classifier",
     "DivergenceError": "errors",
     "Learner": "learner",
     "Model": "model",

@@ -1,7 +1,8 @@
 """Errors that the command line shows as a line or two, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -21,3 +22,14 @@ def suggest(typed: str, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     nearest = difflib.get_close_matches(typed, choices, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+@contextmanager
+def needing_extra(extra: str, job: str) -> Iterator[None]:
+    """Around the import of libraries that only an extra installs."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'{job} needs {error.name}, from the {extra} extra. In jcil\'s folder, run: pip install ".[{extra}]"'
+        ) from None

@@ -74,6 +74,10 @@ class Learner:
         self._last_seen: dict[str, model_folder.Version | None] = {}
         devices.prepare_process()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For pickling, as scikit-learn does between processes, without what lies on a device."""
+        return vars(self) | {"method": replace(self.method), "_model": None, "_evaluated": KeptFeatures()}
+
     def configure(self, config: ConfigDict) -> None:
         # Frozen: an edit would not reach the method, yet be saved as if it had.
         self.config, self.method = FrozenConfigDict(config), build_method(config)
@@ -156,6 +160,7 @@ class Learner:
         """
         method, setup, num_old = self.method, self.method.setup, len(self.catalogue.slots)
         task = Task(self.catalogue.tasks, examples, num_old, num_old + len(new_classes), self.verbose, digests)
+        devices.prepare_process()
         method.check(task)
         self._model = None  # Training needs the room.
         state = self.state if progress else method.begin_task(self.state, task)
@@ -280,9 +285,9 @@ class Learner:
         """The size of all that is carried to the next task: weights, statistics, momentum and images."""
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self.state.to_tree()))
 
-    def export(self, path: str | os.PathLike) -> float:
-        """Writes a folder that needs only JAX to run. Returns how far its probabilities were from this model's."""
-        return export.write(path, self.model)
+    def export(self, path: str | os.PathLike, format: str = "stablehlo", *, int8: bool = False) -> float:
+        """Writes a folder that runs without jcil. Returns how far its probabilities were from this model's."""
+        return export.write(path, self.model, format, int8)
 
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:
         """Writes a self-contained folder, which keeps its version before for `jcil undo`.

@@ -20,8 +20,7 @@ from jcil.engine import devices, inference
 from jcil.engine.kept_features import KeptFeatures
 from jcil.engine.phase import State
 from jcil.errors import UserError
-from jcil.heads import hybrid
-from jcil.methods import Method, Probe
+from jcil.methods import Method
 from jcil.store import model_folder
 from jcil.store.catalogue import Catalogue, Label
 
@@ -29,6 +28,8 @@ from jcil.store.catalogue import Catalogue, Label
 Answer = np.ndarray | str
 # A large head takes as long for a few rows as for so many: the time goes into reading it.
 _FEWEST_SCORED = 64
+# The name in a traced program of the part that lies between the pixels and the features.
+NETWORK = "jcil_network"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +47,10 @@ class Model:
     @classmethod
     def load(cls, path: str | os.PathLike) -> "Model":
         """Opens a model's folder, without reading the images that it keeps."""
-        version = model_folder.read_manifest(path).current
+        return cls.of_version(path, model_folder.read_manifest(path).current)
+
+    @classmethod
+    def of_version(cls, path: str | os.PathLike, version: model_folder.Version) -> "Model":
         method = build_method(saved_config(version.config, version.format))
         tree = model_folder.read_arrays(path, version, type(method), ("network", "state"))
         devices.prepare_process()
@@ -57,11 +61,23 @@ class Model:
         """In the order of the probabilities, which is that of their arrival."""
         return list(self.catalogue.labels)
 
+    @property
+    def view(self) -> View:
+        """How it brings an image to the pixels that its network sees."""
+        return self.method.setup.data.evaluation_view
+
     def apply(self, images: jax.Array) -> jax.Array:
         """[B, classes] probabilities of uint8 [B, H, W, 3] images of any size. It is a pure JAX function."""
-        weights = jax.tree.map(jnp.asarray, self.state)
-        features = self.method.viewed_features(weights, resize(images, self._view))
-        return jax.nn.softmax(self.method.scores(weights, features)[:, self._labels])
+        return self.apply_all(images)["probabilities"]
+
+    def apply_all(self, images: jax.Array) -> dict[str, jax.Array]:
+        """As `apply`, by name, with the novelty too if the model has one."""
+        weights, pixels = jax.tree.map(jnp.asarray, self.state), resize(images, self.view)
+        with jax.named_scope(NETWORK):
+            features = self.method.viewed_features(weights, pixels)
+        logits, novelty = self.method.scores_and_novelty(weights, features)
+        probabilities = {"probabilities": jax.nn.softmax(logits[:, self._labels])}
+        return probabilities if novelty is None else {**probabilities, "novelty": novelty}
 
     def predict(self, images: Images) -> np.ndarray:
         """The likeliest of `classes` for each image."""
@@ -89,11 +105,9 @@ class Model:
     def judge_each(self, images: Images) -> Iterator[tuple[Any, Answer, float]]:
         """As `predict_each`, with each image's novelty too. That is NaN where there is none."""
         for chunk in self._chunks(images):
-            embedded = self._embedded(chunk)
-            novelties = _on_readable(self.novelty_of, embedded) if self.has_novelty else [np.nan] * len(embedded)
-            answers = _on_readable(self.probabilities_of, embedded)
-            for image, answer, novelty in zip(chunk.given, answers, novelties, strict=True):
-                yield image, answer, np.nan if isinstance(answer, str) else float(novelty)
+            judged = _on_readable(lambda features: zip(*self.judge(features), strict=True), self._embedded(chunk))
+            for image, answer in zip(chunk.given, judged, strict=True):
+                yield (image, answer, np.nan) if isinstance(answer, str) else (image, answer[0], float(answer[1]))
 
     def embed_each(self, images: Images) -> Iterator[tuple[Any, Answer]]:
         """Each image with its features, or with the reason why it is unreadable."""
@@ -102,23 +116,32 @@ class Model:
 
     @property
     def has_novelty(self) -> bool:
-        return isinstance(self.method, Probe) and not self.method.fitted_head
+        return self.method.has_novelty
 
     def require_novelty(self) -> None:
         if not self.has_novelty:
             raise UserError("This model cannot tell how novel an image is. Make one with the default config.")
 
+    def judge(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The probabilities and the novelty, which may be NaN, of at least one row of features."""
+        size = inference.fitted(max(inference.batch_size(self.view), _FEWEST_SCORED), len(features))
+        batches = [*inference.map_rows(self.method.scores_and_novelty, self._placed, intake.cut(features, size), size)]
+        logits = np.vstack([scores[:, self._labels] for scores, _ in batches])
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        novelty = np.hstack([each for _, each in batches]) if self.has_novelty else np.full(len(features), np.nan)
+        return odds / odds.sum(axis=1, keepdims=True), novelty
+
+    def probabilities_of(self, features: np.ndarray) -> np.ndarray:
+        return self.judge(features)[0]
+
     def novelty_of(self, features: np.ndarray) -> np.ndarray:
-        size = self._scored_at_once(features)
-        return np.concatenate(
-            [*inference.map_rows(hybrid.novelties, self._placed.extras["head"], intake.cut(features, size), size)]
-        )
+        return self.judge(features)[1]
 
     def embed(self, images: Images) -> np.ndarray:
         """[images, D] features: what the classifier sees of each image."""
         if chunks := [*self._embed(images)]:
             return np.vstack(chunks)
-        return self.embed(np.zeros((1, *self._view.shape), np.uint8))[:0]
+        return self.embed(np.zeros((1, *self.view.shape), np.uint8))[:0]
 
     def in_float32(self) -> "Model":
         setup = self.method.setup
@@ -129,10 +152,9 @@ class Model:
         """The features of each batch of examples."""
         return self.method.embed(self._placed, examples)
 
-    def logits(self, features: Iterable[np.ndarray], size: int | None = None) -> Iterator[np.ndarray]:
-        """[batch, classes] scores for each batch that `features` gave, or for batches of at most `size`."""
-        size = size or inference.batch_size(self._view)
-        scores = inference.map_rows(self.method.scores, self._placed, features, size)
+    def logits(self, features: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """[batch, classes] scores for each batch that `features` gave."""
+        scores = inference.map_rows(self.method.scores, self._placed, features, inference.batch_size(self.view))
         return (batch[:, self._labels] for batch in scores)
 
     def predict_reusing(self, images: np.ndarray, digests: list[int], kept: KeptFeatures) -> Iterator[Answer]:
@@ -149,7 +171,7 @@ class Model:
                 batches = [*kept.keeping(digest, [answer.copy()])]  # A row alone, without its padded batch.
             return batches[0]
 
-        for answers in intake.cut(map(embedded, digests, known), inference.chunk_size(self._view)):
+        for answers in intake.cut(map(embedded, digests, known), inference.chunk_size(self.view)):
             yield from _on_readable(self.probabilities_of, answers)
         next(fresh, None)  # The decoder has its say once it has ended.
 
@@ -162,19 +184,6 @@ class Model:
     def _labels(self) -> np.ndarray:
         return np.array([*self.catalogue.labels.values()])
 
-    @property
-    def _view(self) -> View:
-        return self.method.setup.data.evaluation_view
-
-    def _scored_at_once(self, features: np.ndarray) -> int:
-        return inference.fitted(max(inference.batch_size(self._view), _FEWEST_SCORED), len(features))
-
-    def probabilities_of(self, features: np.ndarray) -> np.ndarray:
-        size = self._scored_at_once(features)
-        logits = np.vstack([*self.logits(intake.cut(features, size), size)])
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
-
     def _embed(self, images: Images) -> Iterator[np.ndarray]:
         """The features of each chunk of images, all of which must be readable."""
         for chunk in self._chunks(images):
@@ -183,14 +192,14 @@ class Model:
             yield np.vstack([*self.features(chunk.decoded)])
 
     def _chunks(self, images: Images) -> Iterator[intake.Chunk]:
-        return intake.decoded_chunks(images, self._view, inference.chunk_size(self._view))
+        return intake.decoded_chunks(images, self.view, inference.chunk_size(self.view))
 
     def _embedded(self, chunk: intake.Chunk) -> list[Answer]:
         features = (row for batch in self.features(chunk.decoded) for row in batch)
         return [chunk.problems.get(row) or next(features) for row in range(len(chunk.given))]
 
 
-def _on_readable(function: Callable[[np.ndarray], np.ndarray], embedded: list[Answer]) -> list[Any]:
+def _on_readable(function: Callable[[np.ndarray], Iterable], embedded: list[Answer]) -> list[Any]:
     """With each image's features replaced by its row of `function`'s result. The reasons stay in their places."""
     features = [answer for answer in embedded if not isinstance(answer, str)]
     results = iter(function(np.array(features)) if features else ())

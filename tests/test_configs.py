@@ -47,7 +47,7 @@ def test_the_scenario_is_the_papers(name, tmp_path):
 def abstract_steps(name, monkeypatch, sharding=None):
     """Each step that a config trains with in tasks 0 and 1, and its arguments, at full size."""
 
-    def no_features(function, state, examples, view, is_mixed):
+    def no_features(function, state, examples, view, is_mixed=False):
         images = jax.ShapeDtypeStruct((len(examples), *view.shape), np.uint8)
         yield np.ones(jax.eval_shape(function, state, images).shape, np.float32)
 

@@ -3,10 +3,8 @@ import re
 from tests.support import ROOT
 
 # As in docs/architecture.md: a part may import only from those after it.
-LAYERS = (
-    "train cli experiment report learner inspection deploy model config methods memory heads optim engine evaluation "
-)
-LAYERS += "data backbones ops losses store options errors"
+LAYERS = "train cli classifier experiment report learner inspection deploy model config methods memory heads "
+LAYERS += "optim engine evaluation data backbones ops losses store options errors"
 
 
 def test_imports_point_down():

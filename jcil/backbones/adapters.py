@@ -35,11 +35,15 @@ class LowRank:
         return {**adapters, str(len(adapters)): unflatten_dict(added)}
 
     @staticmethod
-    def merged(adapters: Tree, params: Tree) -> Tree:
-        """The backbone's parameters with the adapters' products added to its kernels."""
+    def merged(adapters: Tree, params: Tree, beside_dense: bool = False) -> Tree:
+        """The backbone's parameters with the adapters added to its kernels, or else put beside the dense ones."""
         flat, growths = flatten_dict(params), [flatten_dict(each) for each in adapters.values()]
         for *layer, _ in (path for path in growths[0] if path[-1] == "down"):
             down = jnp.hstack([each[*layer, "down"] for each in growths])
             up = jnp.vstack([each[*layer, "up"] for each in growths])
-            flat[*layer, "kernel"] = flat[*layer, "kernel"] + (down @ up).reshape(flat[*layer, "kernel"].shape)
+            kernel = flat[*layer, "kernel"]
+            if beside_dense and kernel.ndim == 2:
+                flat[*layer, "down"], flat[*layer, "up"] = down, up
+            else:
+                flat[*layer, "kernel"] = kernel + (down @ up).reshape(kernel.shape)
         return unflatten_dict(flat)

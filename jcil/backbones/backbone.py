@@ -12,11 +12,12 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from jcil.backbones import initializers
+from jcil.backbones.adapters import LowRank
 from jcil.backbones.architectures import ARCHITECTURES, FAMILIES, from_description
 from jcil.backbones.layers import Staged, ignoring_padding, pooled
 from jcil.backbones.pretrained import Checkpoint
 from jcil.errors import UserError
-from jcil.ops.products import has_fast_bfloat16
+from jcil.ops import processor, products
 from jcil.options import found
 from jcil.store.plugins import Plugins
 
@@ -34,7 +35,7 @@ class ModelOptions:
     backbone: str | None = found(None)
     weights: str | None = None
     initializer: Literal["he", "pytorch"] = "he"
-    precision: Literal["auto", "float32", "bfloat16", "mixed"] = "auto"
+    precision: Literal["auto", "float32", "bfloat16", "mixed", "int8"] = "auto"
     views: Literal[1, 2, 8] = 1
     architecture: str | None = found(None)
     revision: str | None = found(None)
@@ -64,6 +65,7 @@ class Backbone:
     options: ModelOptions
     image_shape: tuple[int, int, int]
     signed: bool = False
+    taps_last_patches: bool = True
 
     @cached_property
     def module(self) -> nn.Module:
@@ -71,8 +73,9 @@ class Backbone:
         options = self.options
         wanted: dict[str, Any] = {
             "signed": self.signed,
+            "taps_last_patches": self.taps_last_patches,
             "initializer": options.initializer,
-            "mixed": options.precision == "mixed",
+            "mixed": options.precision in ("mixed", "int8"),
         }
         return module.clone(**{name: x for name, x in wanted.items() if self._is_shipped and hasattr(module, name)})
 
@@ -120,12 +123,19 @@ class Backbone:
         return variables.get("params", {}), variables.get("batch_stats", {})
 
     def for_inference(self, params: Tree) -> Tree:
-        """With the kernels rounded once, where each product would otherwise round them again."""
+        """With the dense kernels rounded once, where each product would otherwise round them again."""
+        if not self.is_mixed:
+            return params
+        rounded = {name: self.for_inference(each) if isinstance(each, dict) else each for name, each in params.items()}
+        if "kernel" not in params or params["kernel"].dtype != np.float32:
+            return rounded
+        if self.options.precision == "int8" and processor.has_fast_int8():
+            return rounded | products.quantised(np.asarray(params["kernel"]))
+        return rounded | {"kernel": params["kernel"].astype(jnp.bfloat16)} if processor.has_fast_bfloat16() else rounded
 
-        def rounded(path: tuple[Any, ...], leaf: Any) -> Any:
-            return leaf.astype(jnp.bfloat16) if path[-1].key == "kernel" else leaf
-
-        return jax.tree.map_with_path(rounded, params) if self.is_mixed and has_fast_bfloat16() else params
+    def adapted(self, params: Tree, adapters: Tree) -> Tree:
+        """With low-rank adapters. Beside a kernel, they spare training that kernel's gradient."""
+        return LowRank.merged(adapters, params, beside_dense=self._is_shipped)
 
     def train(
         self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array, key: jax.Array | None = None

@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jcil.backbones.initializers import SMALL
-from jcil.backbones.layers import LayerScale, Staged, dense, gelu, layer_norm, pooled, tap
+from jcil.backbones.layers import LayerScale, Staged, dense, gelu, layer_norm, pooled, rough_gelu, tap
 from jcil.errors import UserError
+from jcil.ops import products
 
 _STAGES = 4
 ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
@@ -33,6 +34,7 @@ class VisionTransformer(Staged):
         pooling: the class token, the patches' mean (taken before or after the last norm), or attention over them.
         pre_norm: whether a layer norm precedes the blocks, as in CLIP.
         mixed: whether its dense layers multiply in bfloat16, where that is faster.
+        taps_last_patches: whether the last stage offers its patches too, which takes most of its last block's time.
     """
 
     width: int
@@ -50,6 +52,7 @@ class VisionTransformer(Staged):
     patch_bias: bool = True
     qkv_bias: bool = True
     mixed: bool = False
+    taps_last_patches: bool = True
 
     @property
     def stage_depths(self) -> list[int]:
@@ -87,8 +90,10 @@ class Stage(nn.Module):
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         network = self.network
         is_last, pools_first = self.index == len(network.stage_depths) - 1, network.pooling == "mean_then_norm"
-        for number in range(network.stage_depths[self.index]):
-            x = Block(network, name=f"block{number}")(x)
+        is_tapped = network.taps_last_patches and self.is_mutable_collection("intermediates")
+        drops_patches = is_last and network.class_token and network.pooling == "token" and not is_tapped
+        for number in range(depth := network.stage_depths[self.index]):
+            x = Block(network, name=f"block{number}")(x, 1 if drops_patches and number == depth - 1 else None)
         if is_last and not pools_first:
             x = layer_norm(x, network.epsilon, name="norm")
         patches = x[:, network.class_token + network.registers :]
@@ -97,7 +102,7 @@ class Stage(nn.Module):
             summary = layer_norm(pooled(patches), network.epsilon, name="norm")
         elif is_last and network.pooling == "attention":
             summary = AttentionPool(network, name="pool")(patches)
-        for output in (summary, patches):
+        for output in (summary, None if drops_patches else patches):
             if output is not None:
                 tap(self, "outputs", output)
         return x if not is_last else patches if network.pooling == "mean" or summary is None else summary
@@ -107,9 +112,10 @@ class Block(nn.Module):
     network: VisionTransformer
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, kept: int | None = None) -> jax.Array:
+        """Gives the first `kept` tokens, or all."""
         y = layer_norm(x, self.network.epsilon, name="norm1")
-        x += self._scaled(_attention(self.network, y, y), "layer_scale1")
+        x = x[:, :kept] + self._scaled(_attention(self.network, y[:, :kept], y), "layer_scale1")
         return x + self._scaled(_mlp(self.network, layer_norm(x, self.network.epsilon, name="norm2")), "layer_scale2")
 
     def _scaled(self, x: jax.Array, name: str) -> jax.Array:
@@ -131,17 +137,22 @@ def _attention(network: VisionTransformer, queries: jax.Array, x: jax.Array) -> 
 
     def heads(x: jax.Array, name: str) -> jax.Array:
         x = dense(x, network.width, name=name, use_bias=network.qkv_bias, mixed=network.mixed)
-        return x.reshape(*x.shape[:2], network.heads, -1).swapaxes(1, 2)
+        return x.reshape(*x.shape[:2], network.heads, -1).swapaxes(1, 2).reshape(-1, x.shape[1], depth)
 
-    query, key, value = heads(queries, "query"), heads(x, "key"), heads(x, "value")
-    logits = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type=jnp.float32)
+    depth, is_rounding = network.width // network.heads, network.mixed and products.is_rounding()
+    query, key, value = heads(queries, "query") * depth**-0.5, heads(x, "key"), heads(x, "value")
+    if is_rounding:
+        logits = products.matmul_transposed(query, key)
+    else:
+        logits = jnp.matmul(query, key.mT, preferred_element_type=jnp.float32)
     odds = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
-    mixed = odds.astype(value.dtype) @ value / odds.sum(axis=-1, keepdims=True)
-    return dense(
-        mixed.astype(value.dtype).swapaxes(1, 2).reshape(queries.shape), network.width, name="out", mixed=network.mixed
-    )
+    y = products.matmul(odds, value) if is_rounding else odds.astype(value.dtype) @ value
+    y = (y / odds.sum(axis=-1, keepdims=True)).astype(value.dtype).reshape(-1, network.heads, *y.shape[1:])
+    return dense(y.swapaxes(1, 2).reshape(queries.shape), network.width, name="out", mixed=network.mixed)
 
 
 def _mlp(network: VisionTransformer, x: jax.Array) -> jax.Array:
-    hidden = ACTIVATIONS[network.activation](dense(x, network.mlp_width, name="fc1", mixed=network.mixed))
+    is_rough = network.activation == "gelu" and network.mixed and products.is_rounding()
+    activation = rough_gelu if is_rough else ACTIVATIONS[network.activation]
+    hidden = activation(dense(x, network.mlp_width, name="fc1", mixed=network.mixed))
     return dense(hidden, network.width, name="fc2", mixed=network.mixed)

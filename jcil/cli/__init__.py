@@ -11,7 +11,21 @@ import warnings
 from typing import NoReturn
 
 from jcil import __version__
-from jcil.cli import evaluate, forget, inspect, learn, manage, overrides, pack, predict, report, reproduce, sweep, train
+from jcil.cli import (
+    deploy,
+    evaluate,
+    forget,
+    inspect,
+    learn,
+    manage,
+    overrides,
+    pack,
+    predict,
+    report,
+    reproduce,
+    sweep,
+    train,
+)
 from jcil.errors import DivergenceError, UserError
 
 
@@ -25,7 +39,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser = _Parser(prog="jcil", description="Teach an image classifier new classes without losing the old ones.")
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (learn, predict, evaluate, inspect, forget, manage, train, sweep, report, reproduce, pack):
+    for command in (learn, predict, evaluate, inspect, forget, manage, deploy, train, sweep, report, reproduce, pack):
         command.add_to(commands)
     _quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class may have a name that the terminal cannot show.

@@ -1,4 +1,4 @@
-"""`jcil info`, `classes`, `undo` and `export`: looking after a model."""
+"""`jcil info`, `classes` and `undo`: looking after a model."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -12,18 +12,11 @@ if TYPE_CHECKING:
 
 
 def add_to(commands: argparse._SubParsersAction) -> None:
-    export_parser = common.model_command(commands, "export", export, "write a model as StableHLO, to run without jcil")
-    export_parser.add_argument("output", metavar="OUT", help="a new folder, or that of an earlier export")
     common.model_command(commands, "info", info, "say what a model is, and whether it holds images", loads=False)
     parser = common.model_command(commands, "classes", classes, "list, rename, remove or merge a model's classes")
     parser.add_argument("action", nargs="?", default="list", choices=["list", "rename", "remove", "merge"])
     parser.add_argument("names", nargs="*", metavar="NAME", help="rename OLD NEW, remove NAME..., or merge NAME INTO")
     common.model_command(commands, "undo", undo, "go back to a model's version before, or forward again", loads=False)
-
-
-def export(options: argparse.Namespace) -> None:
-    difference = common.learner_class(options).load(options.model).export(options.output)
-    print(f"Wrote {options.output}. Its probabilities are within {difference:.0e} of the model's on test patterns.")
 
 
 def info(options: argparse.Namespace) -> None:

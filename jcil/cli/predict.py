@@ -5,14 +5,9 @@ import csv
 import math
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
 
 from jcil.cli import common
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _HEADER = "path,label,confidence"
 
@@ -33,6 +28,7 @@ def add_to(commands: argparse._SubParsersAction) -> None:
 def run(options: argparse.Namespace) -> None:
     from tqdm import tqdm
 
+    from jcil.deploy.verdict import Verdict
     from jcil.model import Model
     from jcil.store import outputs, storage
 
@@ -43,10 +39,8 @@ def run(options: argparse.Namespace) -> None:
     paths = common.image_paths(options)
     common.own_classes(options)
     model = Model.load(options.model)
-    if options.max_novelty < 1:
-        model.require_novelty()
-    names = [storage.spreadsheet_text(str(name)) for name in model.classes]
-    top, count, unreadable, reason = min(options.top, len(names)), 0, 0, ""
+    verdict = Verdict(model, options.top, options.min_confidence, options.max_novelty)
+    top, count, unreadable, reason = verdict.top, 0, 0, ""
     folder = os.path.realpath(output.parent if output else os.curdir)
 
     text = {"encoding": "utf-8", "errors": "surrogateescape", "newline": ""}
@@ -67,19 +61,13 @@ def run(options: argparse.Namespace) -> None:
             if isinstance(answer, str):
                 writer.writerow([path, *[""] * 2 * top, reason := answer, ""])
             else:
-                least = math.inf if novelty > options.max_novelty else options.min_confidence
-                writer.writerow(
-                    [path, *_likeliest(answer, names, top, least), "", "" if math.isnan(novelty) else f"{novelty:.4f}"]
-                )
+                label, ranked = verdict(answer, novelty)
+                cells = [cell for name, p in ranked for cell in (storage.spreadsheet_text(str(name)), f"{p:.4f}")]
+                cells[0] = "" if label is None else cells[0]
+                writer.writerow([path, *cells, "", "" if math.isnan(novelty) else f"{novelty:.4f}"])
             count, unreadable = count + 1, unreadable + isinstance(answer, str)
         common.require(unreadable < count, f"Not one of the images could be read ({count:,}). {reason}")
     if output:
         print(f"Images in {options.output}: {count:,}.", file=sys.stderr)
     if unreadable:
         print(f"Unreadable images: {unreadable:,}. See the error column.", file=sys.stderr)
-
-
-def _likeliest(probabilities: "np.ndarray", names: list[str], top: int, least: float) -> Iterator[str]:
-    for rank, position in enumerate((-probabilities).argsort(kind="stable")[:top]):
-        yield names[position] if rank or probabilities[position] >= least else ""
-        yield f"{probabilities[position]:.4f}"

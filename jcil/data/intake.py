@@ -106,7 +106,7 @@ def refuse_unreadable(problems: Collection[str], advice: str = SKIP_ADVICE) -> N
 def for_each(function: Callable[[Any], T], images: np.ndarray) -> list[T]:
     """In threads, since Pillow and hashlib release the interpreter lock."""
     # Small arrays are not worth a thread, and a Pillow image may be listed twice but loaded by one thread only.
-    is_small = images.dtype == np.uint8 and images[:1].size < 2**16
+    is_small = len(images) == 1 or (images.dtype == np.uint8 and images[:1].size < 2**16)
     if is_small or any(isinstance(image, Image.Image) for image in images):
         return [function(image) for image in images]
     with ThreadPoolExecutor(max_workers=worker_threads()) as workers:
@@ -126,13 +126,13 @@ def _decoded_ahead(images: Images, view: View, size: int) -> Iterator[Chunk]:
     with ThreadPoolExecutor(max_workers=1) as worker:
         pending = []
         for given in cut(checked(images), size):
-            pending.append(worker.submit(_decode, given, view))
+            pending.append(worker.submit(decoded, given, view))
             if len(pending) > 1:
                 yield pending.pop(0).result()
         yield from (chunk.result() for chunk in pending)
 
 
-def _decode(given: Any, view: View) -> Chunk:
+def decoded(given: Any, view: View) -> Chunk:
     def attempt(image: Any) -> Seen | str:
         try:
             return view(image)

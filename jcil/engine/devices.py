@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from typing import Any
 
 import jax
@@ -9,15 +10,32 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jcil.engine import allocator, host_memory, hosts
+from jcil.errors import UserError
 from jcil.ops.cores import cores
 from jcil.store.storage import cache_folder
 
 # Shares of free memory. The rest is for activations, and on a CPU for the device's copy of the images.
 _HOST_SHARE, _DEVICE_SHARE = 0.3, 0.5
+_started_in: list[int] = []
+
+
+def mesh() -> Mesh:
+    _refuse_fork()
+    return _mesh()
+
+
+def _refuse_fork() -> None:
+    """A forked process has none of JAX's threads, and would wait for them for ever."""
+    if _started_in and os.getpid() not in _started_in:
+        raise UserError(
+            "This process was forked after JAX had started, so it cannot compute. Start workers with spawn, as in "
+            'multiprocessing.get_context("spawn"), and load the model in each.'
+        )
 
 
 @functools.cache
-def mesh() -> Mesh:
+def _mesh() -> Mesh:
+    _started_in.append(os.getpid())
     # In order of process, so that each host owns one run of a batch's rows.
     devices = sorted(jax.devices(), key=lambda device: device.process_index)
     return Mesh(np.array(devices), ("data",), axis_types=(AxisType.Auto,))
@@ -74,6 +92,7 @@ def describe() -> list[str]:
 
 def prepare_process() -> None:
     """The two settings of JAX that jcil changes for the whole process."""
+    _refuse_fork()
     use_compilation_cache()
     allocator.run_steps_on_the_calling_thread()
 
@@ -87,14 +106,15 @@ def use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def compiler_options(is_mixed: bool = False) -> dict[str, str]:
+def compiler_options(is_mixed: bool = False) -> dict[str, Any]:
     # XLA's newer CPU library wins at reductions and bfloat16 products, but its convolutions are slower than Eigen's.
-    option = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_REDUCE"
-    return dict([option]) if jax.default_backend() == "cpu" and not is_mixed and _is_known(*option) else {}
+    for_convolutions = "xla_cpu_experimental_ynn_fusion_type", "LIBRARY_FUSION_TYPE_REDUCE"
+    option = ("xla_cpu_prefer_vector_width", 512) if is_mixed else for_convolutions
+    return dict([option]) if jax.default_backend() == "cpu" and _is_known(*option) else {}
 
 
 @functools.cache
-def _is_known(name: str, value: str) -> bool:
+def _is_known(name: str, value: Any) -> bool:
     """An experimental option may be gone from a later XLA."""
     try:
         with jax.disable_jit(False):

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from jcil.experiment.slots import Slot
@@ -21,6 +21,7 @@ class Job:
     name: str
     command: list[str]
     log: Path
+    environment: dict[str, str] = field(default_factory=dict)
 
 
 def run_jobs(jobs: Sequence[Job], slots: Sequence[Slot], say: Callable[[str], None]) -> dict[str, str]:
@@ -63,7 +64,11 @@ class _Child:
             log.flush()
             self._log_start = log.tell()
             self.process = subprocess.Popen(
-                job.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | slot.environment
+                job.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=os.environ | job.environment | slot.environment,
             )
 
     def error(self) -> str:

@@ -1,6 +1,7 @@
 """Many runs in one folder, each in a process of its own. This process computes nothing on a device."""
 
 import os
+import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from jcil.config import build_method
 from jcil.data.datasets import KNOWN, read_source
+from jcil.engine import feature_cache
 from jcil.errors import UserError
 from jcil.experiment.grid import Run
 from jcil.experiment.pool import Job, run_jobs
@@ -19,7 +21,7 @@ from jcil.report.markup import Table
 from jcil.store import storage
 from jcil.store.lock import exclusive
 
-LOG = "train.log"
+LOG, _FEATURES = "train.log", ".features"
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,12 @@ def run_sweep(
     root = Path(workdir).expanduser()
     root.mkdir(parents=True, exist_ok=True)
     with exclusive(storage.locate(root)):
-        pending = [_job(run, root / run.name) for run in runs if not is_finished(run, root)]
+        features = {feature_cache.VARIABLE: os.environ.get(feature_cache.VARIABLE, str(root / _FEATURES))}
+        pending = [_job(run, root / run.name, features) for run in runs if not is_finished(run, root)]
         say(f"{len(runs) - len(pending)} of {len(runs)} runs are finished.")
         errors = run_jobs(pending, free_slots(jobs), say) if pending else {}
+        if not errors:
+            shutil.rmtree(root / _FEATURES, ignore_errors=True)
         finished = [root / run.name for run in runs if run.name not in errors]
         tables = write_report(finished, root) if finished else []
     return Outcome(finished, {root / name: error for name, error in errors.items()}, tables)
@@ -80,7 +85,7 @@ def _has_same_data(run: Run, folder: Workdir) -> bool:
     return finished_results(folder, setup.scenario.tasks(source, setup.seed)) is not None
 
 
-def _job(run: Run, folder: Path) -> Job:
+def _job(run: Run, folder: Path, environment: dict[str, str]) -> Job:
     settings = [f"--config.{key}={text}" for key, text in run.overrides.items()]
     command = [sys.executable, "-m", "jcil.train", f"--config={run.file}", f"--workdir={folder}", *settings]
-    return Job(run.name, command, folder / LOG)
+    return Job(run.name, command, folder / LOG, environment)

@@ -57,7 +57,8 @@ def strangeness(known: Reference, cosines: Any, distances: Any, xp: Any = jnp) -
 
 def novelty(known: Reference, strange: jax.Array) -> jax.Array:
     """The share of known images that look less strange."""
-    return jnp.interp(strange, jnp.asarray(known["quantiles"]), jnp.asarray(_SHARES, jnp.float32))
+    quantiles = jnp.asarray(known["quantiles"])
+    return jnp.clip((strange[:, None] - quantiles[:-1]) / jnp.diff(quantiles).clip(1e-9), 0, 1).mean(axis=1)
 
 
 def trust(known: Reference, strange: Any, xp: Any = jnp) -> Any:

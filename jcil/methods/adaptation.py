@@ -97,7 +97,8 @@ class Adaptation(Method):
         )
 
     def _merged(self, state: State) -> State:
-        return State({"backbone": jax.tree.map(np.asarray, self._adapted(state))}, state.stats)
+        merged = LowRank.merged(state.params["adapters"], state.params["backbone"])
+        return State({"backbone": jax.tree.map(np.asarray, merged)}, state.stats)
 
     def _order(self, task: Task) -> np.ndarray:
         """The random order that decides both which images are held out and which are judged."""

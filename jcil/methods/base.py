@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jcil.backbones.adapters import LowRank
 from jcil.backbones.backbone import Backbone, ModelOptions
 from jcil.data.augment import Augmentation
 from jcil.data.augment.fixed import mirrored_and_shifted
@@ -19,7 +18,7 @@ from jcil.data.options import DataOptions
 from jcil.data.randomness import generator
 from jcil.data.sampling import Sampler
 from jcil.data.scenario import Scenario
-from jcil.engine import paths
+from jcil.engine import feature_cache, paths
 from jcil.engine.inference import Function, map_images
 from jcil.engine.phase import Batch, Phase, State, Task, Tree
 from jcil.engine.progress import shown
@@ -139,6 +138,14 @@ class Method(ABC):
             raise NotImplementedError(f"{type(self).__name__} needs scores, or else a default_head.")
         return head.scores(state.extras["head"], features)
 
+    @property
+    def has_novelty(self) -> bool:
+        return False
+
+    def scores_and_novelty(self, state: State, features: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        """If it `has_novelty`, that is [B], from 0 to 1."""
+        return self.scores(state, features), None
+
     def default_head(self) -> Head | None:
         """The head that `end_task` fits and that then predicts, unless `head.name` chooses another."""
         return None
@@ -202,16 +209,18 @@ class Method(ABC):
         return features.reshape(images.shape[0], count, features.shape[1]).mean(axis=1)
 
     def for_inference(self, state: State) -> State:
-        if not self.backbone.is_mixed or "adapters" in state.params or "backbone" not in state.params:
+        if not self.backbone.is_mixed or "backbone" not in state.params:
             return state
         return state.updated(params={"backbone": self.backbone.for_inference(state.params["backbone"])})
 
     def embed(self, state: State, examples: Examples, features: Function | None = None) -> Iterator[np.ndarray]:
         """The `viewed_features`, or those given, of unaugmented examples, a batch at a time."""
         network = self.for_inference(State(state.params, state.stats))
-        return map_images(
-            features or self.viewed_features, network, examples, self.setup.data.evaluation_view, self.backbone.is_mixed
-        )
+        function, view = features or self.viewed_features, self.setup.data.evaluation_view
+        embed = partial(map_images, function, network, view=view, is_mixed=self.backbone.is_mixed)
+        if self.takes_any_head and feature_cache.is_wanted(examples):
+            return feature_cache.cached(embed, function, network, examples, view)
+        return embed(examples)
 
     def augment(self, key: jax.Array, batch: Batch) -> jax.Array:
         """One random view of each image, ready for the backbone."""
@@ -243,4 +252,8 @@ class Method(ABC):
 
     def _adapted(self, state: State) -> Tree:
         params = state.params
-        return LowRank.merged(params["adapters"], params["backbone"]) if "adapters" in params else params["backbone"]
+        return (
+            self.backbone.adapted(params["backbone"], params["adapters"])
+            if "adapters" in params
+            else params["backbone"]
+        )

@@ -5,12 +5,13 @@ leaves the model that would have been without it.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jcil.backbones.backbone import Backbone
 from jcil.data.augment import cameras
 from jcil.data.examples import Examples
 from jcil.data.ledger import digests_of
@@ -38,6 +39,11 @@ class Probe(Adaptation):
     random_weights: bool = False
 
     takes_any_head, fewest_classes = True, 1
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        """A transformer's last patches cost time, and make the head worse: see benchmarks/probe_network.py."""
+        return Backbone(self.setup.model, self.setup.data.evaluation_view.shape, taps_last_patches=False)
 
     def check(self, task: Task) -> None:
         super().check(task)
@@ -79,6 +85,15 @@ class Probe(Adaptation):
     def scores(self, state: State, features: jax.Array) -> jax.Array:
         scores = (self.fitted_head.scores if self.fitted_head else hybrid.scores)(state.extras["head"], features)
         return jnp.where(state.extras["columns"] >= 0, scores[:, state.extras["columns"]], -np.inf)
+
+    @property
+    def has_novelty(self) -> bool:
+        return not self.fitted_head
+
+    def scores_and_novelty(self, state: State, features: jax.Array) -> tuple[jax.Array, jax.Array | None]:
+        # The compiler sees that the two share most of their work.
+        novelty = hybrid.novelties(state.extras["head"], features) if self.has_novelty else None
+        return self.scores(state, features), novelty
 
     def is_calibrated(self, state: State) -> bool:
         return super().is_calibrated(state) if self.fitted_head else hybrid.is_calibrated(state.extras["head"])

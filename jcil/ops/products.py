@@ -1,45 +1,65 @@
-"""Matrix products of bfloat16 inputs into float32, on the processors where those are the faster."""
+"""Matrix products of bfloat16 or int8 inputs into float32, on the processors where those are the faster."""
 
-import functools
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
+from jcil.ops import processor
 from jcil.ops.bilinear import with_gradients
-from jcil.ops.convolution import is_portable
+from jcil.ops.convolution import is_for_cpu, is_portable
 
 
-@functools.cache
-def has_fast_bfloat16() -> bool:
-    if jax.default_backend() != "cpu":
-        return True
-    with suppress(OSError):
-        return not {"avx512_bf16", "amx_bf16"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    return False
+def is_rounding() -> bool:
+    """Whether what is being traced should use the products below."""
+    return processor.has_fast_bfloat16() and not is_portable()
 
 
-def mixed_dot(x: jax.Array, kernel: jax.Array, dimensions: Any = None, precision: Any = None, **_: Any) -> jax.Array:
-    """`x @ kernel`, as the `dot_general` of an `nn.Dense`."""
-    rows = x.reshape(-1, x.shape[-1])  # XLA's fast path takes two dimensions only.
-    is_fast = has_fast_bfloat16() and not is_portable()
-    return (_product(rows, kernel) if is_fast else rows @ kernel).reshape(*x.shape[:-1], kernel.shape[1])
+def to_bfloat16(x: jax.Array) -> jax.Array:
+    """On a CPU, XLA's own conversion makes the loop around it up to three times slower. Ties round away from 0."""
+    if x.dtype != jnp.float32 or not is_for_cpu():
+        return x.astype(jnp.bfloat16)
+    upper_half = (lax.bitcast_convert_type(x, jnp.uint32) + 0x8000) >> 16
+    return lax.bitcast_convert_type(upper_half.astype(jnp.uint16), jnp.bfloat16)
 
 
-def _rounded_product(x: jax.Array, y: jax.Array) -> jax.Array:
-    x, y = x.astype(jnp.bfloat16), y.astype(jnp.bfloat16)
-    return jnp.matmul(x, y, precision="default", preferred_element_type=jnp.float32)
+def quantised(kernel: np.ndarray) -> dict[str, np.ndarray]:
+    """An [I, O] kernel as bytes, and the value of one step in each column."""
+    steps = np.maximum(np.abs(kernel).max(axis=0), 1e-30) / 127
+    return {"kernel": np.rint(kernel / steps).astype(np.int8), "steps": steps}
 
 
-def _gradients(x: jax.Array, kernel: jax.Array, dy: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return _rounded_product(dy, _transposed(kernel)), _rounded_product(_transposed(x), dy)
+def int8_matmul(x: jax.Array, kernel: jax.Array, steps: jax.Array) -> jax.Array:
+    """`x` times a `quantised` kernel. Each row of x gets a step of its own."""
+    step = jnp.maximum(jnp.abs(x).max(axis=1, keepdims=True), 1e-30) / 127
+    # Adding so large a number rounds to an integer, which the lowest bits then hold.
+    whole = lax.bitcast_convert_type(x * (1 / step) + 1.5 * 2**23, jnp.int32).astype(jnp.int8)
+    return jnp.matmul(whole, kernel, precision="default", preferred_element_type=jnp.int32) * step * steps
+
+
+def _rounded(subscripts: str) -> Any:
+    def product(x: jax.Array, y: jax.Array) -> jax.Array:
+        x, y = to_bfloat16(x), to_bfloat16(y)
+        return jnp.einsum(subscripts, x, y, precision="default", preferred_element_type=jnp.float32)
+
+    return product
+
+
+_by_columns, _by_rows = _rounded("...ik,...kj->...ij"), _rounded("...ik,...jk->...ij")
 
 
 def _transposed(x: jax.Array) -> jax.Array:
-    """Laid out afresh. XLA leaves its fast path for an operand that is merely read column by column."""
-    return jax.lax.optimization_barrier(x.T.ravel()).reshape(x.shape[::-1])
+    """Laid out afresh. XLA leaves its fast path for a left operand that is merely read column by column."""
+    x = to_bfloat16(x).mT
+    return lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
-_product = with_gradients(_rounded_product, jnp.matmul, _gradients)
+# `x @ y` and `x @ y.mT`, of two matrices or two stacks of them. With more axes, XLA goes back to float32.
+matmul = with_gradients(
+    _by_columns, jnp.matmul, lambda x, y, dz: (_by_rows(dz, y), _by_columns(_transposed(x), dz).astype(y.dtype))
+)
+matmul_transposed = with_gradients(
+    _by_rows, lambda x, y: x @ y.mT, lambda x, y, dz: (_by_columns(dz, y), _by_columns(_transposed(dz), x))
+)

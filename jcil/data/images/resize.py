@@ -11,12 +11,18 @@ def _cubic(x: jax.Array) -> jax.Array:
     return jnp.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, jnp.where(x < 2, -0.5 * (((x - 5) * x + 8) * x - 4), 0))
 
 
+def _sinc(x: jax.Array) -> jax.Array:
+    """In primitives that ONNX has, unlike JAX's own."""
+    angle = jnp.pi * jnp.maximum(jnp.abs(x), 1e-9)
+    return jnp.sin(angle) / angle
+
+
 # Pillow's. `jax.image` has them too, but not for a window of an image whose size is symbolic.
 _FILTERS = {
     "nearest": lambda x: ((x > -0.5) & (x <= 0.5)).astype(x.dtype),
     "bilinear": lambda x: jnp.maximum(1 - jnp.abs(x), 0),
     "bicubic": _cubic,
-    "lanczos": lambda x: jnp.where(jnp.abs(x) < 3, jnp.sinc(x) * jnp.sinc(x / 3), 0),
+    "lanczos": lambda x: jnp.where(jnp.abs(x) < 3, _sinc(x) * _sinc(x / 3), 0),
 }
 
 

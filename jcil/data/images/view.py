@@ -44,7 +44,7 @@ class View:
     def __call__(self, image: Any) -> Seen:
         if isinstance(image, np.ndarray) and self.leaves_unchanged(image[None]):
             return Seen(image, 1.0)
-        opened, exposure = decode(image, self._side, self.levels)
+        opened, exposure = decode(image, self.resized_to, self.levels)
         if self.channels == 1:
             opened = opened.convert("L")
         (left, right), (top, bottom) = (self.window(length, min(opened.size)) for length in opened.size)
@@ -57,12 +57,12 @@ class View:
 
     def window(self, length: Any, shortest: Any) -> tuple[Any, Any]:
         """Where the view starts and stops along a side of that length, which may be a JAX integer."""
-        resized = self._side * length // shortest if self.keep_aspect else self._side
+        resized = self.resized_to * length // shortest if self.keep_aspect else self.resized_to
         start = round((resized - self.size) / 2)
         return start * length / resized, (start + self.size) * length / resized
 
     @property
-    def _side(self) -> int:
+    def resized_to(self) -> int:
         return round(self.size / self.crop_fraction)
 
 
