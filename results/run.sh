@@ -11,12 +11,22 @@ run() {
   jcil train --config "$config" --workdir "$workdir/$name" "${settings[@]/#/--config.}"
 }
 
+short_recipe=(train.batch_size=256 train.muon_ratio=0.2 method.scale=8 method.consistency=0 method.polish=0)
+
 run lo2ln_cch5000 lo2ln_cch5000
+run lo2ln_cch5000_order2 lo2ln_cch5000 scenario.class_order=1,5,6,0,3,2,4,7
+run lo2ln_cch5000_order3 lo2ln_cch5000 scenario.class_order=1,4,5,7,2,3,6,0
 run fact_cifar100 fact_cifar100
 run co2l_rmnist co2l_rmnist
-run multilayer_cifar100_short multilayer_cifar100 train.base_epochs=200 train.batch_size=256 train.muon_ratio=0.2 \
-  method.scale=8 method.consistency=0 method.polish=0
-run lo2ln_ham10000_112px lo2ln_ham10000 data.image_size=112
+run co2l_cifar10 co2l_cifar10
+run lo2ln_ham10000 lo2ln_ham10000
+run multilayer_cifar100 multilayer_cifar100
+run multilayer_cifar100_short multilayer_cifar100 train.base_epochs=200 "${short_recipe[@]}"
+run multilayer_cifar100_shortest multilayer_cifar100 train.base_epochs=100 "${short_recipe[@]}"
+run drift_cifar10 drift_cifar10
 run drift_cifar10_short drift_cifar10 train.base_epochs=25 train.epochs=10
+run er_cifar10 er_cifar10
+run derpp_cifar10 derpp_cifar10
+run icarl_cifar10 icarl_cifar10
 run fact_mini_imagenet_short fact_mini_imagenet train.base_epochs=4
 run multilayer_mini_imagenet_short multilayer_mini_imagenet train.base_epochs=3
