@@ -1,7 +1,7 @@
 """What options have in common: ranges and marks for their fields, and dotted keys."""
 
 import dataclasses
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
@@ -21,16 +21,15 @@ READING_KEYS = tuple(
 FREE_KEYS = ("data.source", *READING_KEYS, *MACHINE_KEYS)
 
 
-T = TypeVar("T")
 Mark = Literal["changeable", "later", "found"]
 
 
-def changeable(default: T) -> T:
+def changeable[T](default: T) -> T:
     """An option that a saved model may change for the tasks to come."""
     return _marked(default, "changeable")
 
 
-def later(default: T, stored: bool = False) -> T:
+def later[T](default: T, stored: bool = False) -> T:
     """An option that acts only once task 0 is trained, so that runs which differ in it can share that task.
 
     A saved model may change it, unless it shapes what is `stored` of each task.
@@ -38,7 +37,7 @@ def later(default: T, stored: bool = False) -> T:
     return _marked(default, "later") if stored else _marked(default, "later", "changeable")
 
 
-def found(default: T) -> T:
+def found[T](default: T) -> T:
     """An option that is None until the checkpoint or the data has settled it. A model or run then keeps it."""
     return _marked(default, "found")
 

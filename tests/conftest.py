@@ -10,6 +10,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 # Most of the tests' time goes into compiling tiny networks.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

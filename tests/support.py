@@ -11,7 +11,8 @@ import jax
 import numpy as np
 import pytest
 
-from jcil import load_config
+from jcil import UserError, load_config
+from jcil.backbones.pretrained import Checkpoint
 from jcil.data.images.decode import decode
 from tests import layouts
 
@@ -100,8 +101,9 @@ def open_image(image, at_least=None):
 def require_weights(name):
     """Skips only where the hub gives no answer. If it answers that there is no such model, the test fails."""
     try:
-        huggingface_hub.hf_hub_download(name, "model.safetensors")
-    except huggingface_hub.errors.LocalEntryNotFoundError as error:
-        if isinstance(error.__cause__, huggingface_hub.errors.HfHubHTTPError):
+        Checkpoint(name).commit()
+    except UserError as error:
+        is_unanswered = isinstance(error.__cause__, huggingface_hub.errors.LocalEntryNotFoundError)
+        if not is_unanswered or isinstance(error.__cause__.__cause__, huggingface_hub.errors.HfHubHTTPError):
             raise
         pytest.skip("Hugging Face cannot be reached")

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from jcil.errors import UserError
 from jcil.options import READING_KEYS
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
     from jcil.learner import Learner
 
-T = TypeVar("T")
 _OWN_CLASSES = {"method": "method.name", "backbone": "model.backbone", "head": "head.name"}
 
 
@@ -92,7 +91,7 @@ def learner_class(options: argparse.Namespace) -> type["Learner"]:
     return Learner
 
 
-def change(
+def change[T](
     path: str, load: Callable[[], "Learner"], edit: Callable[["Learner"], T], always_saves: bool = False
 ) -> tuple["Learner", T]:
     """Loads, edits and saves. If another writer got in between, it starts again from that one's model."""

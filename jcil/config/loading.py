@@ -2,7 +2,6 @@
 
 import os
 import runpy
-import typing
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -27,7 +26,7 @@ DEFAULT_CONFIG = "probe_dinov2"
 PLUGINS = {"method.name": schema.OWN_METHODS, "head.name": schema.OWN_HEADS, "model.backbone": OWN_BACKBONES}
 
 # A ConfigDict, nested dictionaries, the path of a config file, or a shipped config's name.
-ConfigLike: typing.TypeAlias = ConfigDict | Mapping[str, Any] | str | os.PathLike
+type ConfigLike = ConfigDict | Mapping[str, Any] | str | os.PathLike
 Settings = dict[str, Any]
 
 

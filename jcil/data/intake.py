@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -21,7 +21,6 @@ from jcil.errors import UserError
 from jcil.ops.cores import worker_threads
 
 Images = np.ndarray | Iterable[AnyImage] | str | os.PathLike
-T = TypeVar("T")
 _SURVEYED_PIXELS = 2**21
 SKIP_ADVICE = "Mend or remove them, or leave them out with --skip-unreadable (skip_unreadable=True)."
 
@@ -103,7 +102,7 @@ def refuse_unreadable(problems: Collection[str], advice: str = SKIP_ADVICE) -> N
         raise UserError("\n".join([f"Unreadable images: {len(problems):,}. {advice}", *problems]))
 
 
-def for_each(function: Callable[[Any], T], images: np.ndarray) -> list[T]:
+def for_each[T](function: Callable[[Any], T], images: np.ndarray) -> list[T]:
     """In threads, since Pillow and hashlib release the interpreter lock."""
     # Small arrays are not worth a thread, and a Pillow image may be listed twice but loaded by one thread only.
     is_small = len(images) == 1 or (images.dtype == np.uint8 and images[:1].size < 2**16)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -110,7 +110,7 @@ class Batch(NamedTuple):
 # The loss, the state with whatever the forward pass updated, and named terms to log.
 LossOutput = tuple[jax.Array, State, dict[str, jax.Array]]
 Loss = Callable[[State, Batch, jax.Array], LossOutput]
-Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
+type Optimizer = Callable[[Any], optax.GradientTransformation] | optax.GradientTransformation
 
 
 def at_rate(optimizer: Optimizer, rate: Any) -> optax.GradientTransformationExtraArgs:

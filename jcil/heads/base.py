@@ -3,14 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jcil.backbones.backbone import Backbone
 
-HeadState = TypeVar("HeadState")
 Randomness = Callable[[str], np.random.Generator]
 
 
@@ -31,7 +30,7 @@ class Features(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Head(ABC, Generic[HeadState]):
+class Head[HeadState](ABC):
     """A classifier that is fitted to the features of a network that no longer trains. Its fields are `head.*`."""
 
     def is_calibrated(self, state: HeadState) -> bool:

@@ -14,9 +14,7 @@ def has_fast_bfloat16() -> bool:
 
 @functools.cache
 def has_fast_int8() -> bool:
-    """Before 0.11, JAX multiplies bytes more slowly than bfloat16."""
-    is_known_to_jax = jax.default_backend() == "cpu" and jax.__version_info__ >= (0, 11)
-    return is_known_to_jax and _has_any("avx512_vnni", "amx_int8")
+    return jax.default_backend() == "cpu" and _has_any("avx512_vnni", "amx_int8")
 
 
 def _has_any(*flags: str) -> bool:

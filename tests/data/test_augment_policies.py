@@ -42,6 +42,12 @@ ABBREVIATIONS = {name[:3].title(): name for name in TOLERANCES if "_" not in nam
 }
 
 
+def truncated(enhancer, factor):
+    """Pillow now rounds a blend. In the papers' day it truncated."""
+    base, image = (np.asarray(each, np.float32) for each in (enhancer.degenerate, enhancer.image))
+    return Image.fromarray((base + factor * (image - base)).clip(0, 255).astype(np.uint8))
+
+
 def with_pillow(planes, step, sign):
     image = Image.merge("RGB" if len(planes) == 3 else "L", [Image.fromarray(plane) for plane in planes])
     strength = step.magnitude / 9
@@ -59,10 +65,10 @@ def with_pillow(planes, step, sign):
         "posterise": lambda: ImageOps.posterize(image, round(8 - 4 * strength)),
         "equalise": lambda: ImageOps.equalize(image),
         "autocontrast": lambda: ImageOps.autocontrast(image),
-        "brightness": lambda: ImageEnhance.Brightness(image).enhance(factor),
-        "colour": lambda: ImageEnhance.Color(image).enhance(factor),
-        "contrast": lambda: ImageEnhance.Contrast(image).enhance(factor),
-        "sharpness": lambda: ImageEnhance.Sharpness(image).enhance(factor),
+        "brightness": lambda: truncated(ImageEnhance.Brightness(image), factor),
+        "colour": lambda: truncated(ImageEnhance.Color(image), factor),
+        "contrast": lambda: truncated(ImageEnhance.Contrast(image), factor),
+        "sharpness": lambda: truncated(ImageEnhance.Sharpness(image), factor),
     }[step.operation]()
     return np.stack([np.asarray(plane) for plane in result.split()])
 

@@ -109,6 +109,8 @@ class Checkpoint:
             return path if path.is_file() else None
         import huggingface_hub
 
+        # A timeout of years, which some set to mean none, overflows when the hub's client connects.
+        huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 86_400)
         try:
             return Path(huggingface_hub.hf_hub_download(self.name, name, revision=self.revision))
         except Exception as error:  # The hub's errors share no base class.

@@ -10,6 +10,8 @@ MAX_BYTES = 2**30
 LARGE_PIXELS = 16_000_000
 
 _one_at_a_time = threading.RLock()
+# Pillow's own limit, which its JPEG reader applies, is below what some phones take.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 def room_for(width: int, height: int, bytes_per_pixel: int = 4) -> AbstractContextManager:

@@ -31,6 +31,12 @@ class Graph:
         self._nodes.append(helper.make_node(kind, [*map(self._name, inputs)], [name], name, **attributes))
         return name
 
+    def ops(self, count: int, kind: str, /, *inputs: Value, **attributes: Any) -> list[str]:
+        """An operator that has that many outputs."""
+        first, node = self.op(kind, *inputs, **attributes), self._nodes[-1]
+        node.output.extend(f"{first}_{index}" for index in range(1, count))
+        return list(node.output)
+
     def cast(self, x: Value, dtype: Any) -> str:
         return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
@@ -55,7 +61,7 @@ class Graph:
         ends = [helper.make_node("Identity", [self._name(x)], [name], name) for name, (x, _) in outputs.items()]
         needed, nodes = set(outputs), []
         for node in reversed(self._nodes + ends):
-            if node.output[0] in needed:
+            if needed.intersection(node.output):
                 needed.update(node.input)
                 nodes.append(node)
         declared = [_declared(name, kind) for name, (_, kind) in outputs.items()]

@@ -41,6 +41,11 @@ def _arg(kind: str, g: Graph, eqn: Any, x: Value) -> Value:
     return g.cast(g.op(kind, x, axis=eqn.params["axes"][0], keepdims=0), eqn.params["index_dtype"])
 
 
+def _top_k(g: Graph, eqn: Any, x: Value) -> list[Value]:
+    values, places = g.ops(2, "TopK", x, g.lengths([eqn.params["k"]]), axis=eqn.params["axis"])
+    return [values, g.cast(places, np.int32)]
+
+
 def _reshape(g: Graph, eqn: Any, x: Value) -> Value:
     return g.reshape(g.transpose(x, eqn.params.get("dimensions") or ()), _shape(eqn.outvars[0]))
 
@@ -235,6 +240,7 @@ RULES: dict[str, Rule] = {
     "square": lambda g, eqn, x: g.op("Mul", x, x),
     "squeeze": lambda g, eqn, x: g.op("Squeeze", x, g.lengths(eqn.params["dimensions"])),
     "stack": _stack,
+    "top_k": _top_k,
     "transpose": lambda g, eqn, x: g.transpose(x, eqn.params["permutation"]),
     "unstack": _unstack,
 }
