@@ -34,7 +34,7 @@ from jcil.data.intake import Images
 from jcil.data.ledger import ABSENT, Ledger, digests_of
 from jcil.data.options import describe_levels, level_settings
 from jcil.deploy import export
-from jcil.engine import devices
+from jcil.engine import devices, paths
 from jcil.engine.feed import Feed
 from jcil.engine.kept_features import KeptFeatures
 from jcil.engine.loop import Monitor, PhaseRun
@@ -152,8 +152,10 @@ class Learner:
         monitor: Monitor,
         progress: list[Progress],
         digests: np.ndarray | None = None,
-    ) -> None:
+    ) -> int:
         """Learns a task whose labels are positions in the catalogue followed by `new_classes`.
+
+        It returns the number of parameters that were trained.
 
         `progress` gains an entry for each phase. If it has some already, the task is resumed: `state` must
         then be the one that `monitor` was given at that point.
@@ -164,7 +166,9 @@ class Learner:
         method.check(task)
         self._model = None  # Training needs the room.
         state = self.state if progress else method.begin_task(self.state, task)
-        if phases := method.training(state, task):
+        phases = method.training(state, task)
+        trained = paths.select(state.params, [path for phase in phases for path in phase.trains])
+        if phases:
             pool = concatenate([examples, state.memory])
             feed = Feed(pool, len(examples), setup.data.training_view, setup.data.memory_budget)
             progress.extend(Progress() for _ in phases[len(progress) :])
@@ -174,6 +178,7 @@ class Learner:
             monitor.task_trained(state)
         self.state = method.end_task(state, task)
         self.enter_task(examples, new_classes)
+        return sum(leaf.size for leaf in jax.tree.leaves(trained))
 
     def enter_task(self, examples: Examples, new_classes: Sequence[Label]) -> None:
         """Notes a task in the catalogue, once the state has learned it."""

@@ -12,11 +12,19 @@ NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 # These say where and how to run, not what to compute.
-MACHINE_KEYS = ("data.dir", "data.memory_budget", "train.checkpoint_seconds")
+MACHINE_KEYS = ("data.dir", "data.memory_budget", "train.checkpoint_seconds", "train.keep_models")
 # Where the data is compared by its fingerprints, its source and the way to read that may change too.
 READING_KEYS = tuple(
     f"data.{name}"
-    for name in ("path_column", "label_column", "split_column", "group_column", "class_level", "exact_names")
+    for name in (
+        "path_column",
+        "label_column",
+        "split_column",
+        "group_column",
+        "domain_column",
+        "class_level",
+        "exact_names",
+    )
 )
 FREE_KEYS = ("data.source", *READING_KEYS, *MACHINE_KEYS)
 

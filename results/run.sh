@@ -25,6 +25,12 @@ run multilayer_cifar100_short multilayer_cifar100 train.base_epochs=200 "${short
 run multilayer_cifar100_shortest multilayer_cifar100 train.base_epochs=100 "${short_recipe[@]}"
 run drift_cifar10 drift_cifar10
 run drift_cifar10_short drift_cifar10 train.base_epochs=25 train.epochs=10
+one_pass=(data.crop_fraction=1)  # With JCIL_FEATURE_CACHE set, these three embed each image once between them.
+run simplecil_cifar100_vit simplecil_cifar100_vit "${one_pass[@]}"
+run simplecil_cifar100_vit_ridge simplecil_cifar100_vit "${one_pass[@]}" head.name=ridge
+run simplecil_cifar100_vit_random simplecil_cifar100_vit "${one_pass[@]}" head.name=ridge head.random_features=10000
+run ranpac_cifar100_vit ranpac_cifar100_vit
+run ranpac_cifar100_vit_fast ranpac_cifar100_vit_fast
 run er_cifar10 er_cifar10
 run derpp_cifar10 derpp_cifar10
 run icarl_cifar10 icarl_cifar10

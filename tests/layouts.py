@@ -236,6 +236,11 @@ def write_eyepacs(directory: Path, classes: int = 5, train: int = 8, test: int =
         write_lines(root / (f"{split}Labels_process.csv" if processed else name), lines[split])
 
 
+def write_pilot(name: str, root: Path, classes: int = 200, train: int = 6, test: int = 2) -> None:
+    for split, label, index in _samples(classes, train, test):
+        write_image(root / name / split / f"n{label:08}" / f"{index}.jpg", label, index)
+
+
 WRITERS: dict[str, Callable[..., None]] = {
     "digits": write_digits,
     "cifar10": write_cifar10,
@@ -250,4 +255,7 @@ WRITERS: dict[str, Callable[..., None]] = {
     "cch5000_seeded": write_cch5000,
     "ham10000": write_ham10000,
     "eyepacs": write_eyepacs,
+    "imagenet_r": functools.partial(write_pilot, "imagenet-r"),
+    "imagenet_a": functools.partial(write_pilot, "imagenet-a"),
+    "cub_pilot": functools.partial(write_pilot, "cub"),
 }

@@ -4,11 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jcil.backbones.hooks import Hooks
 from jcil.backbones.initializers import pytorch_default
+from jcil.backbones.transformer import VisionTransformer
+from jcil.options import Count, Fraction, Positive
 
 Tree = dict[str, Any]
 
@@ -47,3 +51,35 @@ class LowRank:
             else:
                 flat[*layer, "kernel"] = kernel + (down @ up).reshape(kernel.shape)
         return unflatten_dict(flat)
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """A narrow MLP beside that of each transformer block (AdaptFormer: Chen et al., NeurIPS 2022).
+
+    Attributes:
+        width: of its hidden layer.
+        scale: multiplies its output.
+        dropout: the share of its hidden units that training drops.
+    """
+
+    width: Count = 64
+    scale: Positive = 0.1
+    dropout: Fraction = 0.1
+
+    def draw(self, rng: np.random.Generator, network: VisionTransformer) -> Tree:
+        """Its parameters, with a first axis of blocks. They change nothing yet."""
+        down = pytorch_default(network.width).draw(rng, (network.depth, network.width, self.width))
+        zeros = {"down_bias": down[:, 0], "up": down.swapaxes(1, 2), "up_bias": down[..., 0]}
+        return {"down": down, **{name: np.zeros(like.shape, np.float32) for name, like in zeros.items()}}
+
+    def hooks(self, params: Tree, dropout_key: jax.Array | None = None) -> Hooks:
+        def beside_mlp(block: int, x: jax.Array) -> jax.Array:
+            own = {name: array[block].astype(x.dtype) for name, array in params.items()}
+            hidden = jax.nn.relu(x @ own["down"] + own["down_bias"])
+            if dropout_key is not None and self.dropout:
+                is_kept = jax.random.bernoulli(jax.random.fold_in(dropout_key, block), 1 - self.dropout, hidden.shape)
+                hidden = jnp.where(is_kept, hidden / (1 - self.dropout), 0)
+            return self.scale * (hidden @ own["up"] + own["up_bias"])
+
+        return Hooks(beside_mlp=beside_mlp)

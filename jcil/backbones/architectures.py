@@ -17,6 +17,7 @@ ARCHITECTURES: dict[str, Staged] = {
     "resnet8": ResNet(_NARROW, (1, 1, 1), (16,), "cifar"),
     "resnet20": ResNet(_NARROW, (3, 3, 3), (16,), "cifar"),
     "resnet32": ResNet(_NARROW, (5, 5, 5), (16,), "cifar"),
+    "resnet32a": ResNet(_NARROW, (5, 5, 5), (16,), "cifar", padded_shortcut=True),
     "resnet18": ResNet(_WIDE, (2, 2, 2, 2)),
     "resnet18_cifar": ResNet(_WIDE, (2, 2, 2, 2), stem_type="cifar"),
     "resnet50": ResNet((256, 512, 1024, 2048), (3, 4, 6, 3), inner_widths=_WIDE),

@@ -1,6 +1,6 @@
 """A Flax module as pure functions over its parameters and statistics, which is how a method uses it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,8 +14,10 @@ from flax.traverse_util import flatten_dict
 from jcil.backbones import initializers
 from jcil.backbones.adapters import LowRank
 from jcil.backbones.architectures import ARCHITECTURES, FAMILIES, from_description
+from jcil.backbones.hooks import Hooks
 from jcil.backbones.layers import Staged, ignoring_padding, pooled
 from jcil.backbones.pretrained import Checkpoint
+from jcil.backbones.transformer import VisionTransformer
 from jcil.errors import UserError
 from jcil.ops import processor, products
 from jcil.options import found
@@ -66,6 +68,7 @@ class Backbone:
     image_shape: tuple[int, int, int]
     signed: bool = False
     taps_last_patches: bool = True
+    hooks: Hooks = Hooks()
 
     @cached_property
     def module(self) -> nn.Module:
@@ -74,6 +77,7 @@ class Backbone:
         wanted: dict[str, Any] = {
             "signed": self.signed,
             "taps_last_patches": self.taps_last_patches,
+            "hooks": self.hooks,
             "initializer": options.initializer,
             "mixed": options.precision in ("mixed", "int8"),
         }
@@ -137,16 +141,30 @@ class Backbone:
         """With low-rank adapters. Beside a kernel, they spare training that kernel's gradient."""
         return LowRank.merged(adapters, params, beside_dense=self._is_shipped)
 
+    def hooked(self, hooks: Hooks) -> "Backbone":
+        """The same transformer, with these functions at work inside it."""
+        self.transformer("A method with hooks")
+        return replace(self, hooks=hooks)
+
     def train(
         self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array, key: jax.Array | None = None
     ) -> tuple[jax.Array, Tree]:
         """The output under the statistics of the rows in `mask`, and the updated running statistics."""
-        # Flax draws from "params" for any stream that it was not given.
-        rngs = {"params": jax.random.key(0) if key is None else key}
-        with ignoring_padding(mask):
-            x, updated = self._apply(params, stats, x, train=True, rngs=rngs, mutable="batch_stats")
-        after = {**stats, **updated.get("batch_stats", {})}
-        return x, after if self._is_shipped else jax.tree.map(lambda *pair: jnp.where(mask.any(), *pair), after, stats)
+        return self._train(params, stats, x, mask, key, mutable="batch_stats")[:2]
+
+    def feature_maps(
+        self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array | None = None, key: jax.Array | None = None
+    ) -> tuple[jax.Array, list[jax.Array], Tree]:
+        """The output, each stage's map after the stem, and the statistics. Without a mask it does not train."""
+        options: Tree = {
+            "mutable": ["batch_stats", "intermediates"],
+            "capture_intermediates": lambda module, method: module.name in self.stages and method == "__call__",
+        }
+        if mask is None:
+            x, updated = self._apply(params, stats, x, train=False, **options)
+        else:
+            x, stats, updated = self._train(params, stats, x, mask, key, **options)
+        return x, [updated["intermediates"][name]["__call__"][0] for name in self.stages[1:]], stats
 
     def infer(self, params: Tree, stats: Tree, x: jax.Array) -> jax.Array:
         """The output under the running statistics."""
@@ -176,6 +194,11 @@ class Backbone:
                 "Use another method or a shipped backbone, or make yours a jcil.backbones.layers.Staged."
             )
 
+    def transformer(self, needed_by: str) -> VisionTransformer:
+        if not (self._is_shipped and isinstance(self.module, VisionTransformer)):
+            raise UserError(f"{needed_by} needs a vision transformer, which {self._name} is not. Change model.weights.")
+        return self.module
+
     @property
     def _name(self) -> str:
         return str(self.options.backbone)
@@ -183,6 +206,17 @@ class Backbone:
     @property
     def _is_shipped(self) -> bool:
         return self.options.backbone in ARCHITECTURES or self.options.backbone in FAMILIES
+
+    def _train(
+        self, params: Tree, stats: Tree, x: jax.Array, mask: jax.Array, key: jax.Array | None, **options: Any
+    ) -> tuple[jax.Array, Tree, Tree]:
+        # Flax draws from "params" for any stream that it was not given.
+        rngs = {"params": jax.random.key(0) if key is None else key}
+        with ignoring_padding(mask):
+            x, updated = self._apply(params, stats, x, train=True, rngs=rngs, **options)
+        after = {**stats, **updated.get("batch_stats", {})}
+        after = after if self._is_shipped else jax.tree.map(lambda *pair: jnp.where(mask.any(), *pair), after, stats)
+        return x, after, updated
 
     def _apply(self, params: Tree, stats: Tree, x: jax.Array, **options: Any) -> tuple[jax.Array, Tree]:
         # A stage without parameters runs with the one before it.

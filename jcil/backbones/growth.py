@@ -23,16 +23,23 @@ def trunk_and_branch(backbone: Backbone, tree: Tree) -> Tree:
     return dict(zip(("trunk", "branch"), backbone.split(tree), strict=True))
 
 
-def add_branch(tree: Tree) -> Tree:
-    """Retires a copy of `tree["branch"]` to the end of `tree["frozen"]`; the branch itself trains on."""
-    frozen = tree.get("frozen", {})
-    return {**tree, "frozen": {**frozen, str(len(frozen)): tree["branch"]}}
+def add_branch(tree: Tree, name: str = "branch") -> Tree:
+    """Retires a copy of `tree[name]` to the end of `tree["frozen"]`; the branch itself trains on."""
+    return {**tree, "frozen": appended(tree.get("frozen", {}), tree[name])}
 
 
 def frozen_branches(tree: Tree) -> list[Tree]:
     """The retired branches, oldest first."""
-    frozen = tree.get("frozen", {})
-    return [frozen[str(index)] for index in range(len(frozen))]
+    return in_order(tree.get("frozen", {}))
+
+
+def appended(numbered: Tree, tree: Tree) -> Tree:
+    """A state holds a list as a dictionary, whose keys count from "0"."""
+    return {**numbered, str(len(numbered)): tree}
+
+
+def in_order(numbered: Tree) -> list[Tree]:
+    return [numbered[str(index)] for index in range(len(numbered))]
 
 
 def frozen_features(

@@ -4,6 +4,7 @@ from typing import Literal
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 
 from jcil.backbones.layers import BatchNorm, Staged, conv, tap
 from jcil.ops.pooling import max_pool
@@ -19,6 +20,7 @@ class ResNet(Staged):
         groups: of a bottleneck's 3×3 convolution, as in ResNeXt.
         stride_first: whether a bottleneck strides in its first convolution, not its second.
         pooled_shortcut: whether a shortcut averages in place of striding.
+        padded_shortcut: whether a shortcut gains channels as zeros, without parameters: the paper's option A.
         signed: whether to leave out the very last ReLU.
     """
 
@@ -31,6 +33,7 @@ class ResNet(Staged):
     first_stride: int = 1
     stride_first: bool = False
     pooled_shortcut: bool = False
+    padded_shortcut: bool = False
     initializer: Literal["he", "pytorch"] = "he"
     signed: bool = False
 
@@ -98,6 +101,8 @@ class Block(_Part):
                 y = nn.relu(y) if network.inner_widths else tap(self, "activations", nn.relu(y))
         if stride == 1 and x.shape[-1] == width:
             return x + y
+        if network.padded_shortcut:
+            return jnp.pad(x[:, ::stride, ::stride], [(0, 0)] * 3 + [(0, width - x.shape[-1])]) + y
         if network.pooled_shortcut and stride > 1:
             x, stride = nn.avg_pool(x, (2, 2), (2, 2), "SAME", count_include_pad=False).astype(x.dtype), 1
         return self.normed(x, train, width, 1, stride, ("shortcut", "shortcut_norm")) + y

@@ -4,6 +4,7 @@ Tokens are [B, tokens, width]: the class token, then the registers, then the pat
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import flax.linen as nn
@@ -11,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jcil.backbones.hooks import Hooks
 from jcil.backbones.initializers import SMALL
 from jcil.backbones.layers import LayerScale, Staged, dense, gelu, layer_norm, pooled, rough_gelu, tap
 from jcil.errors import UserError
@@ -53,6 +55,7 @@ class VisionTransformer(Staged):
     qkv_bias: bool = True
     mixed: bool = False
     taps_last_patches: bool = True
+    hooks: Hooks = Hooks()
 
     @property
     def stage_depths(self) -> list[int]:
@@ -79,6 +82,7 @@ class Stem(nn.Module):
         prefix += [self.param("registers", SMALL, (network.registers, width))] if network.registers else []
         parts = [*(jnp.broadcast_to(part, (count, *part.shape)) for part in prefix), tokens + positions[-grid * grid :]]
         x = jnp.concatenate(parts, axis=1).astype(x.dtype)
+        x = network.hooks.tokens(x).astype(x.dtype) if network.hooks.tokens else x
         return layer_norm(x, network.epsilon, name="norm") if network.pre_norm else x
 
 
@@ -91,9 +95,13 @@ class Stage(nn.Module):
         network = self.network
         is_last, pools_first = self.index == len(network.stage_depths) - 1, network.pooling == "mean_then_norm"
         is_tapped = network.taps_last_patches and self.is_mutable_collection("intermediates")
-        drops_patches = is_last and network.class_token and network.pooling == "token" and not is_tapped
+        reads_token = network.class_token and network.pooling == "token" and not network.hooks.summary
+        drops_patches, first = is_last and reads_token and not is_tapped, sum(network.stage_depths[: self.index])
         for number in range(depth := network.stage_depths[self.index]):
-            x = Block(network, name=f"block{number}")(x, 1 if drops_patches and number == depth - 1 else None)
+            block = Block(network, first + number, name=f"block{number}")
+            x = block(x, 1 if drops_patches and number == depth - 1 else None)
+        if is_last and network.hooks.summary:
+            return tap(self, "outputs", network.hooks.summary(layer_norm(x, network.epsilon, name="norm")))
         if is_last and not pools_first:
             x = layer_norm(x, network.epsilon, name="norm")
         patches = x[:, network.class_token + network.registers :]
@@ -110,13 +118,15 @@ class Stage(nn.Module):
 
 class Block(nn.Module):
     network: VisionTransformer
+    number: int
 
     @nn.compact
     def __call__(self, x: jax.Array, kept: int | None = None) -> jax.Array:
         """Gives the first `kept` tokens, or all."""
-        y = layer_norm(x, self.network.epsilon, name="norm1")
-        x = x[:, :kept] + self._scaled(_attention(self.network, y[:, :kept], y), "layer_scale1")
-        return x + self._scaled(_mlp(self.network, layer_norm(x, self.network.epsilon, name="norm2")), "layer_scale2")
+        network, y = self.network, layer_norm(x, self.network.epsilon, name="norm1")
+        x = x[:, :kept] + self._scaled(_attention(network, y[:, :kept], y, self.number), "layer_scale1")
+        y = x + self._scaled(_mlp(network, layer_norm(x, network.epsilon, name="norm2")), "layer_scale2")
+        return y + network.hooks.beside_mlp(self.number, x).astype(y.dtype) if network.hooks.beside_mlp else y
 
     def _scaled(self, x: jax.Array, name: str) -> jax.Array:
         return LayerScale(name=name)(x) if self.network.layer_scale else x
@@ -132,15 +142,18 @@ class AttentionPool(nn.Module):
         return x + _mlp(self.network, layer_norm(x, self.network.epsilon, name="norm"))
 
 
-def _attention(network: VisionTransformer, queries: jax.Array, x: jax.Array) -> jax.Array:
+def _attention(network: VisionTransformer, queries: jax.Array, x: jax.Array, block: int | None = None) -> jax.Array:
     """Dividing after the product, on a quarter of the numbers, is faster than `jax.nn.dot_product_attention`."""
 
-    def heads(x: jax.Array, name: str) -> jax.Array:
-        x = dense(x, network.width, name=name, use_bias=network.qkv_bias, mixed=network.mixed)
-        return x.reshape(*x.shape[:2], network.heads, -1).swapaxes(1, 2).reshape(-1, x.shape[1], depth)
+    def heads(y: jax.Array) -> jax.Array:
+        return y.astype(x.dtype).reshape(*y.shape[:2], network.heads, -1).swapaxes(1, 2).reshape(-1, y.shape[1], depth)
 
     depth, is_rounding = network.width // network.heads, network.mixed and products.is_rounding()
-    query, key, value = heads(queries, "query") * depth**-0.5, heads(x, "key"), heads(x, "value")
+    projected = partial(dense, width=network.width, use_bias=network.qkv_bias, mixed=network.mixed)
+    query, key, value = projected(queries, name="query"), projected(x, name="key"), projected(x, name="value")
+    if block is not None and network.hooks.keys_and_values:
+        key, value = network.hooks.keys_and_values(block, key, value)
+    query, key, value = heads(query) * depth**-0.5, heads(key), heads(value)
     if is_rounding:
         logits = products.matmul_transposed(query, key)
     else:

@@ -14,14 +14,17 @@ class Split:
         images: uint8 [N, H, W] or [N, H, W, 3] pixels, or an [N] object array of file paths or `Record`s.
         labels: [N] positions in `Source.classes`.
         groups: [N] keys, such as patients, whose images must not be both trained and scored on.
+        domains: [N] names of the conditions, such as cameras or sites, under which the images were taken.
     """
 
     images: np.ndarray
     labels: np.ndarray
     groups: np.ndarray | None = None
+    domains: np.ndarray | None = None
 
     def __getitem__(self, rows: np.ndarray) -> "Split":
-        return Split(self.images[rows], self.labels[rows], None if self.groups is None else self.groups[rows])
+        optional = (None if column is None else column[rows] for column in (self.groups, self.domains))
+        return Split(self.images[rows], self.labels[rows], *optional)
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ class PhaseRun:
             keeping_freed_memory(),
         ):
             self._clock = time.perf_counter()
-            for number, batch in enumerate(feed.batches(self._remaining_epochs()), start=self.progress.step):
+            for number, batch in enumerate(feed.batches(self._remaining_epochs(state)), start=self.progress.step):
                 loss = self.phase.loss(number // self.steps_per_epoch)
                 step = make_step(
                     loss, self.phase.optimizer, self.phase.trains, devices.replicated(), self.phase.is_mixed
@@ -110,10 +110,11 @@ class PhaseRun:
             return np.broadcast_to(schedule(epochs), epochs.shape)
         return np.array([schedule(epoch) for epoch in epochs.tolist()])
 
-    def _remaining_epochs(self) -> Iterator[np.ndarray]:
+    def _remaining_epochs(self, state: State) -> Iterator[np.ndarray]:
         first, done = divmod(self.progress.step, self.steps_per_epoch)
         for epoch in range(first, self.phase.epochs):
-            yield batches_of(self._rows(epoch), self.batch_size)[done if epoch == first else 0 :]
+            rows = state.extras[self.phase.among][self._rows(epoch)] if self.phase.among else self._rows(epoch)
+            yield batches_of(rows, self.batch_size)[done if epoch == first else 0 :]
 
     def _optimizer_state(self, state: State) -> Any:
         fresh = initial_optimizer_state(self.phase.optimizer, trained_params(state, self.phase.trains))

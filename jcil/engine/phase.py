@@ -81,6 +81,11 @@ class Task:
     verbose: bool = False
     digests: np.ndarray | None = None
 
+    @property
+    def present(self) -> np.ndarray:
+        """[num_classes] bool: which classes have images in this task."""
+        return np.bincount(self.examples.labels, minlength=self.num_classes) > 0
+
 
 def column_with_memory(name: str, state: State, task: Task) -> np.ndarray:
     """A column of the rows that samplers draw from: the task's, then the memory's."""
@@ -133,6 +138,7 @@ class Phase:
         relative_rates: groups whose rate `optimizer` multiplies by a factor, for Muon to do likewise.
         keeps_optimizer: whether the optimiser's state carries over to the next task's phase of this name.
         prepare: changes the state before the first step, for what depends on the phases before.
+        among: names an array of rows in `State.extras`, which `prepare` may choose. The sampler gives places in it.
         is_mixed: whether the backbone multiplies in bfloat16. `Method.training` fills it in.
     """
 
@@ -147,4 +153,5 @@ class Phase:
     keeps_optimizer: bool = False
     prepare: Callable[[State], State] | None = None
     relative_rates: tuple[tuple[str, float], ...] = ()
+    among: str | None = None
     is_mixed: bool = False

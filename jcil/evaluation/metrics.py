@@ -83,6 +83,12 @@ def forgetting(matrix: Sequence[Sequence[float]]) -> float:
     return fmean(falls) if falls else 0.0
 
 
+def backward_transfer(matrix: Sequence[Sequence[float]]) -> float:
+    """The mean change of earlier tasks since each was learned (Lopez-Paz and Ranzato, 2017)."""
+    *earlier, last = matrix
+    return fmean([last[task] - row[task] for task, row in enumerate(earlier)] or [0.0])
+
+
 def summary(tasks: Sequence[dict[str, Any]], matrix: Sequence[Sequence[float]]) -> dict[str, float]:
     # LO2LN's paper measures forgetting by each task's mean class recall, and averages it over the run.
     recalls = [
@@ -94,5 +100,6 @@ def summary(tasks: Sequence[dict[str, Any]], matrix: Sequence[Sequence[float]]) 
         "average_accuracy": fmean(task["accuracy"] for task in tasks),
         "forgetting": forgetting(matrix),
         "average_forgetting": fmean(forgetting(recalls[: index + 1]) for index in range(len(tasks))),
+        "backward_transfer": backward_transfer(matrix),
         "performance_drop": tasks[0]["accuracy"] - tasks[-1]["accuracy"],
     }

@@ -40,8 +40,11 @@ class Figure:
     def covers(self, settings: Settings) -> bool:
         order = settings["scenario.class_order"]
         wanted = {"method.name": self.experiment.partition("_")[0], **self.protocol}
-        is_papers_order = tuple(order) in self.orders if self.orders else order == "fixed"
-        return is_papers_order and all(settings.get(key) == value for key, value in wanted.items())
+        is_papers_order = (
+            tuple(order) in self.orders if self.orders else order == wanted.get("scenario.class_order", "fixed")
+        )
+        is_plain = not any(settings.get(f"scenario.{key}") for key in ("task_sizes", "recurring", "blur", "domains"))
+        return is_papers_order and is_plain and all(settings.get(key) == value for key, value in wanted.items())
 
     def scores_for(self, runs: Sequence[Settings]) -> Mapping[str, float]:
         """Class orders differ by several points, so runs of only some are compared with only those."""
@@ -154,4 +157,14 @@ def _replay() -> Iterator[Figure]:
             yield Figure(name, method, sized, scores, runs=10, is_rival=name.startswith("drift"))
 
 
-FIGURES = (*_few_shot(), *_medical(), *_replay())
+def _pretrained() -> Iterator[Figure]:
+    """RanPAC: McDonnell et al., NeurIPS 2023."""
+    protocol = {
+        **_benchmark("cifar100", 224, "vit", 10, 10, weights="timm/vit_base_patch16_224.augreg_in21k"),
+        "scenario.class_order": "pycil",
+        "data.crop_fraction": 1.0,
+    }
+    yield Figure("ranpac_cifar100_vit", "RanPAC", {**protocol, "train.base_epochs": 20}, {"accuracy": 92.2})
+
+
+FIGURES = (*_few_shot(), *_medical(), *_replay(), *_pretrained())

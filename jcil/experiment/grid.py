@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -98,8 +98,10 @@ def _spell(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
-def _folder_name(parts: Iterable[str]) -> str:
+def _folder_name(parts: Sequence[str]) -> str:
     """A name that every file system takes. If it had to be simplified, a digest keeps it apart from others."""
     exact = ",".join(parts)
-    simple = re.sub(r"[^a-z0-9_.,=+-]+", "_", exact.lower())[:_LONGEST_NAME]
+    simple = re.sub(r"[^a-z0-9_.,=+-]+", "_", exact.lower())
+    if len(simple) > _LONGEST_NAME:  # The seed comes last, and stays.
+        simple = f"{simple[: _LONGEST_NAME - len(parts[-1]) - 1]},{parts[-1]}"
     return exact if simple == exact else f"{simple}-{hashlib.sha256(os.fsencode(exact)).hexdigest()[:8]}"

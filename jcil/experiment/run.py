@@ -30,6 +30,7 @@ from jcil.experiment.resume import finished_results, restore
 from jcil.experiment.testing import TestSets
 from jcil.experiment.workdir import Workdir
 from jcil.learner import Learner
+from jcil.store import model_folder
 
 
 def run_experiment(
@@ -85,6 +86,9 @@ def run_experiment(
         recorder = Recorder(folder, record, setup.train.checkpoint_seconds, cleanup)
         for task in tasks[len(record.tasks) :]:
             _run_task(learner, task, tests, recorder, record)
+            if setup.train.keep_models:
+                hosts.from_primary(lambda: _save(learner, tasks, folder.model_after(len(record.tasks) - 1)))
+            recorder.task_ended(learner.state)
             hosts.from_primary(lambda: folder.write_results(record.results()))
         hosts.from_primary(lambda: _finish(learner, tasks, folder, record))
     return record.results()
@@ -133,7 +137,7 @@ def _run_task(learner: Learner, task: ScenarioTask, tests: TestSets, recorder: R
     if not record.progress:
         record.task_began = recorder.tick()
         record.fingerprints.append(tuple(hosts.from_primary(lambda: list(task.fingerprints()))))
-    learner.learn_examples(task.train, task.new_classes, recorder, record.progress)
+    trained = learner.learn_examples(task.train, task.new_classes, recorder, record.progress)
     seconds = recorder.tick() - record.task_began
 
     evaluator, main = tests.evaluate(learner.model), next(iter(record.progress), None)
@@ -147,23 +151,28 @@ def _run_task(learner: Learner, task: ScenarioTask, tests: TestSets, recorder: R
             "train_seconds": seconds,
             "images_per_second": main.images_per_second if main else len(task.train) / seconds,
             "parameters": learner.parameters,
+            "trainable_parameters": trained,
             "stored_bytes": learner.stored_bytes,
         }
     )
     record.accuracy_matrix.append([metrics.accuracy([tally]) for tally in evaluator.tallies()])
     record.progress = []
     _say(learner, f"task {index}: accuracy {scores['accuracy']:.1f} on {len(learner.classes)} classes")
-    recorder.task_ended(learner.state)
 
 
 def _finish(learner: Learner, tasks: list[ScenarioTask], folder: Workdir, record: Record) -> None:
     folder.write_results(record.results())
-    # A model that is there may have been taught more since.
-    if not folder.has_model():
-        for index, task in enumerate(tasks):
-            if task.new_classes:
-                learner.ledger = learner.ledger.extended(digests_of(task.train.images), task.train.labels, index)
-        learner.save(folder.model)
+    _save(learner, tasks, folder.model)
+
+
+def _save(learner: Learner, tasks: list[ScenarioTask], path: os.PathLike) -> None:
+    if model_folder.has_model(path):  # It may have been taught more since.
+        return
+    for index in range(learner.ledger.tasks.max(initial=-1) + 1, learner.catalogue.tasks):
+        if not (index and learner.method.setup.scenario.rotations):  # Those repeat task 0's images.
+            train = tasks[index].train
+            learner.ledger = learner.ledger.extended(digests_of(train.images), train.labels, index)
+    learner.save(path)
 
 
 def _say(learner: Learner, line: str) -> None:

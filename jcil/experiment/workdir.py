@@ -45,7 +45,9 @@ class Workdir:
         if self._has_run():
             (aside := outputs.numbered(self.path / RESTARTED)).mkdir()
             # The config goes last: until then, what is left still passes for that run.
-            for entry in (self.path / name for name in (*_PROGRESS, "events", _SOURCE, "report.html", "config.json")):
+            for entry in (
+                self.path / name for name in (*_PROGRESS, "models", "events", _SOURCE, "report.html", "config.json")
+            ):
                 if entry.exists():
                     storage.move(entry, aside / entry.name)
             _log.warning("Starting again. The earlier run is kept in %s.", aside)
@@ -78,6 +80,9 @@ class Workdir:
         storage.write_json(self.path / "results.json", results)
         config = storage.read_json(self.path / "config.json", formats.CONFIG)
         outputs.write(self.path / "report.html", run_page(config, results).encode())
+
+    def model_after(self, task: int) -> os.PathLike:
+        return self.path / "models" / f"task{task}"
 
     def has_model(self) -> bool:
         return model_folder.has_model(self.model)

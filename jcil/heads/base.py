@@ -37,7 +37,7 @@ class Head[HeadState](ABC):
         """Whether the softmax of `scores` was fitted to enough images that the head had not learned."""
         return False
 
-    def check(self, backbone: Backbone) -> None:
+    def check(self, backbone: Backbone) -> None:  # noqa: B027
         """Raises a `UserError` if the head cannot read such a network."""
 
     def features(self, backbone: Backbone, params: Any, stats: Any, images: jax.Array) -> jax.Array:

@@ -19,7 +19,12 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
 
 def only_first(logits: jax.Array, count: jax.Array) -> jax.Array:
     """Leaves the columns from `count` on out of a softmax, without changing the shape."""
-    return jnp.where(jnp.arange(logits.shape[1]) < count, logits, -1e9)
+    return only_among(logits, jnp.arange(logits.shape[1]) < count)
+
+
+def only_among(logits: jax.Array, is_counted: jax.Array) -> jax.Array:
+    """Leaves all but the marked columns out of a softmax."""
+    return jnp.where(is_counted, logits, -1e9)
 
 
 def dot(rows: jax.Array, other_rows: jax.Array) -> jax.Array:

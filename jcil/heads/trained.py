@@ -33,8 +33,24 @@ def grown_linear(old: Tree, fresh: Tree) -> Tree:
     return jax.tree.map(lambda kept, new: np.concatenate([kept, new[..., kept.shape[-1] :]], axis=-1), old, fresh)
 
 
+def aligned_linear(params: Tree, num_old: int) -> Tree:
+    """With the new classes' weights scaled to the old ones' mean length (Zhao et al., CVPR 2020)."""
+    old, new = np.split(params["kernel"], [num_old], axis=1)
+    if not old.size or not new.size:
+        return params
+    factor = np.linalg.norm(old, axis=0).mean() / np.linalg.norm(new, axis=0).mean()
+    return {**params, "kernel": np.hstack([old, factor * new])}
+
+
 def init_cosine(rng: np.random.Generator, classes: int, width: int) -> np.ndarray:
     return 0.1 * rng.standard_normal((classes, width), np.float32)
+
+
+def grown_proxies(params: Tree, rng: np.random.Generator, shape: tuple[int, ...]) -> Tree:
+    """A cosine classifier's `old` rows, which then rest, its `new` ones of that shape, and its `scale`."""
+    new = pytorch_default(shape[-1]).draw(rng, shape)
+    old = np.vstack([params["old"], params["new"]]) if "new" in params else new[:0]
+    return {"old": old, "new": new, "scale": params.get("scale", np.ones((), np.float32))}
 
 
 def init_orthogonal(rng: np.random.Generator, classes: int, width: int) -> np.ndarray:

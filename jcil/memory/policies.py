@@ -58,6 +58,17 @@ class Herding(Memory):
         # Where the classes outnumber the places, some get one image and the others none.
         return rows if len(rows) <= self.size else rng.choice(rows, self.size, replace=False)
 
+    def count(self, state: State, task: Task) -> int:
+        """How many `rows` there will be, which does not depend on the network."""
+        sizes = {
+            label: min(len(rows), self.candidates or len(rows))
+            for label, rows in rows_by_class(task.examples.labels).items()
+        }
+        sizes |= (
+            {label: len(rows) for label, rows in rows_by_class(state.memory.labels).items()} if state.memory else {}
+        )
+        return min(sum(min(size, max(self.size // task.num_classes, 1)) for size in sizes.values()), self.size)
+
 
 @dataclass(frozen=True)
 class HerdingPerClass(Memory):

@@ -39,6 +39,7 @@ class TrainOptions:
     optimizer: Literal["sgd", "own", "muon"] | OptaxName = "sgd"
     muon_ratio: Positive = changeable(0.2)
     checkpoint_seconds: Positive = 120.0
+    keep_models: bool = False
 
 
 @dataclass(frozen=True)

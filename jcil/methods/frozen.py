@@ -48,6 +48,6 @@ class Frozen(Method):
         return "What the images added to the covariance remains. Only jcil forget with their files subtracts that."
 
 
-def require_weights(method: Method, may_be_random: bool) -> None:
+def require_weights(method: Method, may_be_random: bool = False) -> None:
     if method.setup.model.weights is None and not may_be_random:
         raise UserError("A frozen network needs model.weights. Start from the config probe_dinov2 or frozen_dinov2.")

@@ -30,14 +30,15 @@ def scale_groups(relative_rates: RelativeRates) -> optax.GradientTransformation:
 
 @dataclass(frozen=True)
 class ClippedSgd:
-    """LO2LN's: gradients are clipped at 5, and some groups have a rate of their own."""
+    """SGD with momentum, whose gradients are clipped at `bound`, and in which some groups have a rate of their own."""
 
     weight_decay: float
     relative_rates: RelativeRates
+    bound: float = 5.0
 
     def __call__(self, rate: Any) -> optax.GradientTransformation:
         decay = optax.add_decayed_weights(self.weight_decay)
-        return optax.chain(optax.clip(5.0), decay, optax.sgd(rate, 0.9), scale_groups(self.relative_rates))
+        return optax.chain(optax.clip(self.bound), decay, optax.sgd(rate, 0.9), scale_groups(self.relative_rates))
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ def write_report(workdirs: Sequence[str | os.PathLike], output: str | os.PathLik
     sections = sections_of(run for run in runs if run.is_finished)
     unfinished = [run for run in runs if not run.is_finished]
     left_out = [tables.unfinished_table(unfinished)] if unfinished else []
-    chapters = [*map(_tables_on_paper, sections), left_out]
+    overview = [tables.comparison_table(sections, key) for key in ("accuracy", "average_accuracy") if sections[1:]]
+    chapters = [overview, *map(_tables_on_paper, sections), left_out]
     markdown = [table.markdown() for chapter in chapters for table in chapter]
     # LaTeX holds only so many floats at once, and a new page lets them out.
     latex = "\n\n\\clearpage\n\n".join("\n\n".join(map(Table.latex, chapter)) for chapter in chapters if chapter)
@@ -39,7 +40,7 @@ def write_report(workdirs: Sequence[str | os.PathLike], output: str | os.PathLik
 
 def _tables_on_paper(section: Section) -> list[Table]:
     recall = [tables.recall_table(section)] if len(section.first_run.classes) <= tables.MOST_COLUMNS else []
-    return [tables.main_table(section), tables.task_table(section), *recall]
+    return [tables.main_table(section), tables.task_table(section), *recall, tables.further_table(section)]
 
 
 def _write_all(folder: epath.Path, files: dict[str, str]) -> None:

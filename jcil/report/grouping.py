@@ -17,6 +17,10 @@ DRAW_KEYS = ("seed", "scenario.class_order", "scenario.order_seed")
 # Methods come with their own epochs and augmentation, but these make a comparison of methods unequal.
 _NETWORK_KEYS = ("model.backbone", "model.weights", "data.image_size")
 
+# What a run did before these keys existed.
+_ADDED = {"scenario.task_sizes": None, "scenario.domains": None, "scenario.blur": 0.0, "scenario.recurring": 0.0}
+_ADDED |= {"augment.brightness": 0.0}
+
 # The name of the weights says enough of the first two.
 _UNLABELLED_KEYS = ("model.architecture", "model.licence", "model.views")
 
@@ -77,7 +81,7 @@ class Section:
 
 
 def experiment_settings(run: Run) -> dict[str, Any]:
-    return {key: value for key, value in sorted(run.settings.items()) if key not in FREE_KEYS + DRAW_KEYS}
+    return {key: value for key, value in sorted((_ADDED | run.settings).items()) if key not in FREE_KEYS + DRAW_KEYS}
 
 
 def sections_of(runs: Iterable[Run]) -> list[Section]:
@@ -121,8 +125,12 @@ def _title(run: Run) -> str:
     repeats = [(size, len(list(same))) for size, same in groupby(_task_sizes(run))]
     tasks = " + ".join(f"{count} × {size}" if count > 1 else str(size) for size, count in repeats)
     rotations, shots, validation = (settings[f"scenario.{key}"] for key in ("rotations", "shots", "validation"))
+    repeated = f"at {rotations} angles" if rotations else f"in {len(run.results.tasks)} domains"
     parts = [
-        f"{len(run.classes)} classes at {rotations} angles" if rotations else f"{tasks} classes",
+        f"{len(run.classes)} classes {repeated}"
+        if rotations or settings.get("scenario.domains")
+        else f"{tasks} classes",
+        *(f"{key} {share:g}" for key in ("blur", "recurring") if (share := settings.get(f"scenario.{key}"))),
         f"{shots}-shot" if shots else "",
         f"validation on {100 * validation:g}% of the training images" if validation else "",
     ]

@@ -10,11 +10,12 @@ import msgspec
 from etils import epath
 
 from jcil.errors import UserError
+from jcil.evaluation.metrics import backward_transfer
 from jcil.options import flatten
 from jcil.store import formats, storage
 
 RESTARTED = "restarted"
-_RUN_FOLDERS = ("checkpoints", "events", "model", RESTARTED)
+_RUN_FOLDERS = ("checkpoints", "events", "model", "models", RESTARTED)
 
 
 class Task(msgspec.Struct):
@@ -29,6 +30,8 @@ class Task(msgspec.Struct):
     train_seconds: float
     parameters: int
     stored_bytes: int
+    top5_accuracy: float | None = None
+    trainable_parameters: int | None = None
 
 
 class Results(msgspec.Struct):
@@ -72,9 +75,12 @@ class Run:
     def scores(self) -> dict[str, Any]:
         """The figures after the last task, and those of the whole run."""
         tasks = self.results.tasks
+        trained = [task.trainable_parameters for task in tasks if task.trainable_parameters is not None]
         return {
             **msgspec.structs.asdict(tasks[-1]),
             **self.results.summary,
+            "backward_transfer": backward_transfer(self.results.accuracy_matrix),
+            "trainable_parameters": max(trained, default=None),
             "newest_accuracy": self.results.accuracy_matrix[-1][-1],
             "train_seconds": sum(task.train_seconds for task in tasks),
         }

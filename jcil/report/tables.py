@@ -22,6 +22,7 @@ _ACCURACIES = {
     "forgetting": "Forgetting",
 }
 _CSV_SCORES = (*_ACCURACIES, "task_il_accuracy", "train_seconds", "seconds", "parameters", "stored_bytes")
+_LATER_CSV_SCORES = ("top5_accuracy", "backward_transfer", "trainable_parameters")
 _CSV_START = ["benchmark", "label", "method", "runs", "test_views", "validation"]
 CSV_OPENING = ",".join(_CSV_START)
 _NONE = "–"
@@ -102,6 +103,29 @@ def machine(run: Run) -> str:
     return ", ".join(f"{devices.count(kind)} × {kind}" for kind in sorted(set(devices)))
 
 
+def comparison_table(sections: Sequence[Section], key: str) -> Table:
+    """Methods by benchmarks, with the best of each column in bold."""
+    columns = [{row.label: row.score(key) for row in section.rows} for section in sections]
+    labels, bold = list(dict.fromkeys(label for column in columns for label in column)), set()
+    for place, column in enumerate(columns, start=1):
+        shown = {label: round(score.mean, 1) for label, score in column.items() if score}
+        bold |= {(labels.index(label), place) for label, mean in shown.items() if mean == max(shown.values())}
+    rows = [[label, *(str(column.get(label) or _NONE) for column in columns)] for label in labels]
+    header = ["Method", *(section.title for section in sections)]
+    return Table(f"{SCORE_NAMES[key].capitalize()} by benchmark", header, rows, bold=frozenset(bold))
+
+
+def further_table(section: Section) -> Table:
+    """Runs from before these figures were recorded have dashes."""
+    rows = []
+    for row in section.rows:
+        scores = (str(row.score(key) or _NONE) for key in ("top5_accuracy", "task_il_accuracy", "backward_transfer"))
+        trained = row.score("trainable_parameters")
+        rows.append([row.label, *scores, _in_thousands(trained.mean).rstrip() if trained else _NONE])
+    header = ["Method", "Top-5", "Task-IL", "Backward transfer", "Most trained in a task"]
+    return Table(f"{section.title}: further figures", header, rows)
+
+
 def task_table(section: Section) -> Table:
     header = ["Method", *(f"Task {task}" for task in range(len(section.first_run.results.tasks)))]
     rows = [[row.label, *map(str, row.curve())] for row in section.rows]
@@ -140,14 +164,16 @@ def unfinished_table(runs: Sequence[Run]) -> Table:
 def spreadsheet(sections: Sequence[Section]) -> str:
     """The main tables as CSV, with plain numbers: seconds, counts and bytes."""
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    scores = [column for key in _CSV_SCORES for column in (key, f"{key}_std")]
-    writer.writerow([*_CSV_START, *scores, "published", "published_method", "published_score"])
+    early, late = ([name for key in keys for name in (key, f"{key}_std")] for keys in (_CSV_SCORES, _LATER_CSV_SCORES))
+    writer.writerow([*_CSV_START, *early, "published", "published_method", "published_score", *late])
     for section in sections:
         for row in section.rows:
             name, views, validation = map(row.settings.get, ("method.name", "model.views", "scenario.validation"))
             cells = [section.title, row.label, name, len(row.runs), views, validation]
             cells += [value for key in _CSV_SCORES for value in row.score(key) or (None, None)]
-            writer.writerow(map(_csv_cell, [*cells, *(_published(row) or [None] * 3)]))
+            cells += _published(row) or [None] * 3
+            cells += [value for key in _LATER_CSV_SCORES for value in row.score(key) or (None, None)]
+            writer.writerow(map(_csv_cell, cells))
     return text.getvalue()
 
 

@@ -29,8 +29,9 @@ class Plugins:
         kind = self._load(given) if isinstance(given, str) else given
         if not (isinstance(kind, type) and issubclass(kind, self._base)):
             raise UserError(f"{given} is no {self._noun}. Give a subclass of {self._base.__name__}, not an instance.")
-        if kind.__module__.startswith("jcil.") and kind.__name__.lower() in self._shipped:
-            return kind.__name__.lower()
+        by_class = {each: name for name, each in self._shipped.items()} if isinstance(self._shipped, dict) else {}
+        if kind in by_class:
+            return by_class[kind]
         if kind.__name__ in self._shipped:
             raise UserError(f"jcil has a {self._noun} called {kind.__name__}. Give your class another name.")
         self._imported[kind.__name__] = kind

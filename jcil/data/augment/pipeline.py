@@ -40,6 +40,7 @@ class Augmentation:
         shift: the largest move along each axis, as a share of the side.
         flip: whether half of the images are mirrored left to right.
         auto_augment: the AutoAugment policy.
+        brightness: the largest share by which brightness alone is changed, either way.
         jitter: the probability of changing brightness, contrast, saturation and hue.
         grey: the probability of removing the colour.
         blur: the probability of a Gaussian blur, with σ from 0.1 to 2 pixels.
@@ -59,6 +60,7 @@ class Augmentation:
     blur: Fraction = 0.0
     cutout: Fraction = 0.0
     cutout_probability: Fraction = 1.0
+    brightness: Fraction = 0.0
 
     def __post_init__(self) -> None:
         if self.area[0] > self.area[1]:
@@ -98,6 +100,8 @@ class Augmentation:
         if self.auto_augment:
             image = auto_augment(_to_uint8(image), draws["auto_augment"], self.auto_augment)
         image = image.astype(jnp.float32)
+        if self.brightness:
+            image = jnp.minimum(image * (1 + self.brightness * between(draws["jitter"][1], -1, 1)), 255)
         if self.jitter:
             image = jnp.where(draws["jitter"][0] < self.jitter, colour.jitter(image, draws["jitter"][1:]), image)
         if self.grey:

@@ -15,6 +15,7 @@ from jcil.data.datasets.eyepacs import read_eyepacs
 from jcil.data.datasets.ham10000 import read_ham10000
 from jcil.data.datasets.imagenet import read_imagenet, read_mini_imagenet
 from jcil.data.datasets.mnist import read_mnist
+from jcil.data.datasets.pilot import read_pilot
 from jcil.data.datasets.tfds import read_tfds
 from jcil.data.datasets.tiny_imagenet import read_tiny_imagenet
 from jcil.data.files.listing import ReadingOptions
@@ -23,6 +24,7 @@ from jcil.data.source import Source
 from jcil.errors import UserError, suggest
 from jcil.store.storage import cache_folder, is_remote
 
+_PILOT = {"imagenet_r": "imagenet-r", "imagenet_a": "imagenet-a", "cub_pilot": "cub"}
 KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "digits": read_digits,
     "cifar10": read_cifar10,
@@ -37,6 +39,7 @@ KNOWN: dict[str, Callable[[Path, int], Source]] = {
     "cch5000_seeded": read_cch5000_seeded,
     "ham10000": read_ham10000,
     "eyepacs": read_eyepacs,
+    **{name: partial(read_pilot, folder) for name, folder in _PILOT.items()},
 }
 # What each known set may use under `data.dir`, in lower case: all that is copied from a bucket.
 _ENTRIES = {
@@ -51,6 +54,7 @@ _ENTRIES = {
     **dict.fromkeys(("cch5000", "cch5000_seeded"), ("cch5000", "kather_texture_2016_image_tiles_5000*")),
     "ham10000": ("ham10000", "ham10000_metadata*", "ham10000_images*"),
     "eyepacs": ("eyepacs", "diabetic-retinopathy-detection"),
+    **{name: (folder,) for name, folder in _PILOT.items()},
 }
 
 

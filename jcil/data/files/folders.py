@@ -45,12 +45,14 @@ FILLER_WORDS = frozenset(
 
 def read_class_folders(folder: Path, notes: Notes, level: int = 1) -> Listing:
     """Each folder that lies `level` levels down is a class, with all that is below it."""
-    images: dict[str, list[str]] = {}
+    images: dict[str, dict[str, str]] = {}
     for subfolder in _folders_at(folder, notes, level):
-        images.setdefault(tidy(subfolder.name), []).extend(find_images(subfolder, notes, subfolder.parent))
+        found = dict.fromkeys(find_images(subfolder, notes, subfolder.parent), tidy(subfolder.parent.name))
+        images.setdefault(tidy(subfolder.name), {}).update(found)
     names = [name for name, paths in images.items() for _ in paths]
     empty = tuple(name for name, paths in images.items() if not paths)
-    return Listing(folder, [path for paths in images.values() for path in paths], names, empty=empty)
+    domains = [domain for paths in images.values() for domain in paths.values()] if level > 1 else None
+    return Listing(folder, [path for paths in images.values() for path in paths], names, empty=empty, domains=domains)
 
 
 def to_split(listing: Listing, classes: Sequence[str]) -> Split:

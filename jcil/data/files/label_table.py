@@ -40,9 +40,13 @@ def read_label_table(path: Path, options: ReadingOptions, notes: Notes) -> Listi
             raise
         sheet = one_hot
     optional = {column: getattr(options, f"{column.name}_column") for column in (split_column, group_column)}
+    required = [path_column, label_column]
+    if options.domain_column:
+        required.append(_column("domain", options))
+        optional[required[-1]] = options.domain_column
     for column in (column for column, chosen in optional.items() if chosen and sheet.position(column) is None):
         raise UserError(f"{path} has no column named {optional[column]}. It has {', '.join(sheet.header)}.")
-    table = sheet.columns([path_column, label_column], list(optional))
+    table = sheet.columns(required, list(optional))
     names, count = {cell: _class_name(cell, path) for cell in set(table["label"])}, len(table["label"])
     splits = [_split(cell, path) for cell in table["split"]] if "split" in table else None
     found = find_listed(table["path"], path, splits or [split_named(path.stem)] * count, notes)
@@ -51,7 +55,8 @@ def read_label_table(path: Path, options: ReadingOptions, notes: Notes) -> Listi
         _as_given(name, path): name for file, name in zip(found, table["path"], strict=True) if not file
     }
     groups = [tidy(group).casefold() for group in table["group"]] if "group" in table else None
-    return Listing(path, files, [names[cell] for cell in table["label"]], groups, splits, missing)
+    domains = [*map(tidy, table["domain"])] if "domain" in table else None
+    return Listing(path, files, [names[cell] for cell in table["label"]], groups, splits, missing, domains=domains)
 
 
 def read_paths(path: Path, options: ReadingOptions, notes: Notes) -> list[File]:
@@ -69,12 +74,14 @@ def _as_given(name: str, table: Path) -> str:
 def _column(name: str, options: ReadingOptions) -> Column:
     chosen = getattr(options, f"{name}_column")
     headers = ((chosen,),) if chosen else ((name,), *(tuple(rank.split("|")) for rank in _COLUMNS[name]))
-    return Column(name, headers, f"--{name}-column (data.{name}_column)")
+    option = "data.domain_column" if name == "domain" else f"--{name}-column (data.{name}_column)"
+    return Column(name, headers, option)
 
 
 def _from_one_hot(path: Path, options: ReadingOptions, notes: Notes) -> Sheet | None:
     """A table with a column of 0 and 1 for each class, as one with a label column. None if it is no such table."""
     others = [_column(name, options) for name in ("path", "split", "group")]
+    others += [_column("domain", options)] if options.domain_column else []
     try:
         sheet = read_sheet(path, others[:1], least_width=3)
     except HeaderError:

@@ -14,6 +14,7 @@ class ReadingOptions:
     """How to read a user's folder or table, where jcil cannot tell.
 
     Attributes:
+        domain_column: the column of a table that `scenario.domains` goes by.
         class_level: the class folders lie this many levels down, not counting train/ or test/. Tables are ignored.
         exact_names: keep class names apart that differ only in case, spacing or Unicode form.
     """
@@ -24,6 +25,7 @@ class ReadingOptions:
     group_column: str | None = None
     class_level: Count | None = None
     exact_names: bool = False
+    domain_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Listing:
         splits: "train", "val" or "test".
         missing: the files that are not there, each with the name that the table gave it.
         empty: class folders without images.
+        domains: from a table's column, or the names of the folders that hold the class folders.
     """
 
     origin: Path
@@ -45,6 +48,7 @@ class Listing:
     splits: list[str] | None = None
     missing: dict[File, str] = field(default_factory=dict)
     empty: tuple[str, ...] = ()
+    domains: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -55,7 +59,7 @@ class Listing:
         def taken(column: Any) -> Any:
             return column and [column[row] for row in rows]
 
-        columns = {name: taken(getattr(self, name)) for name in ("files", "names", "groups", "splits")}
+        columns = {name: taken(getattr(self, name)) for name in ("files", "names", "groups", "splits", "domains")}
         return replace(self, **columns)
 
     def of_split(self, split: str) -> "Listing":

@@ -74,7 +74,8 @@ def read_data_set(place: Place, seed: int, options: ReadingOptions = _DEFAULTS) 
             names, files = [str(spelling[name]) for name in listing.names], reading.lasting(listing.files)
             keys = [group or row for row, group in enumerate(listing.groups or ())]
             split = to_split(replace(listing, files=files, names=names), classes)
-            return replace(split, groups=np.array(keys, object) if any(listing.groups or ()) else None)
+            groups = np.array(keys, object) if any(listing.groups or ()) else None
+            return replace(split, groups=groups, domains=np.array(listing.domains) if listing.domains else None)
 
         if not test:
             return Source(classes, *_drawn(split_of(train), seed))

@@ -1,0 +1,11 @@
+"""CODA-Prompt on CUB-200, with ViT-B/16 from ImageNet-21K, in ten tasks.
+
+jcil train --config coda_prompt_cub_vit
+"""
+
+from jcil.configs._protocols import pilot_vit
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return pilot_vit("coda_prompt", "cub_pilot")

@@ -1,0 +1,11 @@
+"""DER on CIFAR-100, B50 Inc10: 50 classes, then five tasks of 10.
+
+jcil train --config der_cifar100_b50
+"""
+
+from jcil.configs._protocols import pycil_cifar100
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return pycil_cifar100("der", base_classes=50)

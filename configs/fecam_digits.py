@@ -1,0 +1,11 @@
+"""FeCAM at a size for a laptop. With another data.source it learns any small image set.
+
+jcil train --config fecam_digits
+"""
+
+from jcil.configs._protocols import small_pretrained
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return small_pretrained("fecam")

@@ -1,0 +1,11 @@
+"""PODNet on CCH5000, in LO2LN's protocol.
+
+jcil train --config podnet_cch5000
+"""
+
+from jcil.configs._protocols import lo2ln_rival
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return lo2ln_rival("podnet", "cch5000")

@@ -1,0 +1,11 @@
+"""SimpleCIL on ImageNet-A, with ViT-B/16 from ImageNet-21K, in ten tasks.
+
+jcil train --config simplecil_imagenet_a_vit
+"""
+
+from jcil.configs._protocols import pilot_vit
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return pilot_vit("simplecil", "imagenet_a")

@@ -1,0 +1,11 @@
+"""UCIR on HAM10000, in LO2LN's protocol.
+
+jcil train --config ucir_ham10000
+"""
+
+from jcil.configs._protocols import lo2ln_rival
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    return lo2ln_rival("ucir", "ham10000")
