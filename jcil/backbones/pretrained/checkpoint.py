@@ -107,7 +107,7 @@ class Checkpoint:
         if local := self._local:
             path = local / name if local.is_dir() else local if name == _WEIGHTS else local.with_name(name)
             return path if path.is_file() else None
-        import huggingface_hub
+        import huggingface_hub.constants
 
         # A timeout of years, which some set to mean none, overflows when the hub's client connects.
         huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, 86_400)
