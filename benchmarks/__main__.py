@@ -1,4 +1,4 @@
-"""Prints one table of ratios: uv run --with torch --with transformers python -m benchmarks [SECTION...]"""
+"""Prints one table of ratios: python -m benchmarks [SECTION...], with the packages of peers.txt"""
 
 import importlib
 import os
@@ -9,7 +9,8 @@ from pathlib import Path
 SECTIONS = {
     "training": "Training: speed over PyTorch's",
     "packing": "Packing pixels: speed over jcil's own",
-    "prediction": "Prediction: speed over PyTorch's",
+    "prediction": "Prediction: speed over the other runtime's",
+    "learning": "Learning: speed over the reference's",
     "commands": "Commands: time over the reference's",
     "scaling": "Ten times the input: time over the smaller one's",
     "many_classes": "Many classes",

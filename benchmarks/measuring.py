@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+JCIL = ("-c", "import sys, jcil.cli; sys.exit(jcil.cli.main())")
+
 
 class Row(NamedTuple):
     """`ratio` is the measured figure over the reference's."""
@@ -48,7 +50,7 @@ def process(*arguments, **environment):
 
 
 def command(*arguments):
-    return process("-c", "import sys, jcil.cli; sys.exit(jcil.cli.main())", *arguments)
+    return process(*JCIL, *arguments)
 
 
 def write_photos(folder: Path, classes, count, size=(320, 240), seed=0):

@@ -1,36 +1,79 @@
-"""A frozen_dinov2 model over JPEG files, beside the same backbone in eager PyTorch."""
+"""Predicting from JPEG files on a CPU, beside DINOv2-small at 224 px in the fastest of the other runtimes."""
 
-from pathlib import Path
+import http.client
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
 from statistics import median
 
-import jax
+from benchmarks import peers
+from benchmarks.measuring import JCIL, Row, command, seconds, write_photos
+from jcil import Model
 
-from benchmarks.measuring import Row, command, process, seconds, write_photos
-from jcil import Learner
+COUNT, ROUNDS = 160, 3
+OURS = {
+    "The default (168 px)": [],
+    "… with `model.precision=int8`": ["--config.model.precision=int8"],
+    "The same network at 224 px": ["--config.data.image_size=224"],
+}
 
 
 def measure(scratch):
-    count, model, record = 120 if jax.default_backend() == "cpu" else 5000, scratch / "model", scratch / "seconds.txt"
-    command("learn", model, write_photos(scratch / "classes", range(3), 5), "--config", "frozen_dinov2")
-    many, few, one = (write_photos(scratch / f"inbox{n}", [0], n, (640, 480), seed=1) for n in (count, 40, 1))
-    learner = Learner.load(model)
+    classes, inbox = (
+        write_photos(scratch / "classes", range(3), 5),
+        write_photos(scratch / "in", [0], COUNT, (640, 480)),
+    )
+    files, models = sorted(inbox.rglob("*.jpg")), scratch / "peers"
+    for number, flags in enumerate(OURS.values()):
+        command("learn", scratch / str(number), classes, *flags)
 
-    def torch(folder, *batch):
-        """Its seconds with and without start-up."""
-        whole, _ = process(Path(__file__).with_name("torch_predict.py"), folder, record, *batch)
-        return whole, float(record.read_text())
+    def peer(job):
+        done = subprocess.run([sys.executable, peers.__file__, job, models, inbox], capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return done.stdout
 
-    def predict(folder, size):
-        files = sorted(folder.rglob("*.jpg"))
-        learner.predict(files[:size][:8])
-        return seconds(lambda: [learner.predict(files[start : start + size]) for start in range(0, len(files), size)])
+    peer("prepare")
+    rates = {name: COUNT / float(peer(name)) for name in peers.RUNTIMES}
+    fastest, ours = max(rates, key=rates.get), [Model.load(scratch / str(number)) for number in range(len(OURS))]
+    for model in ours:
+        model.predict(files[:8])
+    rounds = [[float(peer(fastest)), *(seconds(each.predict, files) for each in ours)] for _ in range(ROUNDS)]
+    best, *own = (COUNT / median(column) for column in zip(*rounds, strict=True))
+    for what, rate in zip(OURS, own, strict=True):
+        yield Row(what, f"{rate:.1f} images/s", f"{fastest} {best:.1f}", rate / best)
+    for name in (name for name in rates if name != fastest):
+        yield Row(
+            "The default, against a slower one",
+            f"{own[0]:.1f} images/s",
+            f"{name} {rates[name]:.1f}",
+            own[0] / rates[name],
+        )
 
-    cases = [
-        (f"`jcil predict`, {count} files", count, lambda: (command("predict", model, many)[0], torch(many)[0])),
-        ("`jcil predict`, 1 file", 1, lambda: (command("predict", model, one)[0], torch(one)[0])),
-        (f"`Learner.predict`, {count} files", count, lambda: (predict(many, count), torch(many)[1])),
-        ("`Learner.predict`, a file at a time", 40, lambda: (predict(few, 1), torch(few, 1)[1])),
-    ]
-    for what, images, both in cases:
-        ours, theirs = map(median, zip(*(both() for _ in range(3)), strict=True))
-        yield Row(what, f"{images / ours:,.2f} images/s", f"PyTorch {images / theirs:,.2f}", theirs / ours)
+    body = files[0].read_bytes()
+    with (
+        _server(*JCIL, "serve", scratch / "0", "--port=0") as ours_served,
+        _server("-m", "benchmarks.peer_server", scratch / "2", models) as theirs_served,
+    ):
+        turns = [
+            [min(seconds(post, body) for _ in range(3)) for post in (ours_served, theirs_served)] for _ in range(15)
+        ]
+    mine, theirs = map(median, zip(*turns, strict=True))
+    yield Row(
+        "One image through `jcil serve`", f"{1e3 * mine:.0f} ms", f"ONNX Runtime {1e3 * theirs:.0f} ms", theirs / mine
+    )
+
+
+@contextmanager
+def _server(*arguments):
+    with subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        connection = http.client.HTTPConnection(next(m[1] for x in process.stderr if (m := re.search(r"//(\S+)", x))))
+
+        def post(body):
+            connection.request("POST", "/predict", body)
+            assert b"predictions" in connection.getresponse().read()
+
+        try:
+            yield post
+        finally:
+            process.terminate()

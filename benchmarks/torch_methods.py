@@ -166,3 +166,24 @@ class Icarl(Finetune):
         new = y[:, None] == torch.arange(OLD, CLASSES, device=y.device)
         targets = torch.cat([self.past(x)[:, :OLD].float().sigmoid(), new.float()], 1)
         return F.binary_cross_entropy_with_logits(self.network(x).float(), targets)
+
+
+class Adapters(Prototype):
+    """A bottleneck beside the MLP of each block of a frozen DINOv2-small."""
+
+    def __init__(self, backbone):
+        import timm
+
+        nn.Module.__init__(self)
+        self.network = timm.create_model("vit_small_patch14_dinov2", img_size=168).requires_grad_(False)
+        self.adapters = nn.ModuleList(
+            nn.Sequential(nn.Linear(384, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, 384)) for _ in range(12)
+        )
+        self.weights = nn.Parameter(torch.randn(CLASSES, 384))
+
+    def forward(self, x, y):
+        x = self.network._pos_embed(self.network.patch_embed(x))
+        for block, adapter in zip(self.network.blocks, self.adapters, strict=True):
+            x = x + block.ls1(block.attn(block.norm1(x)))
+            x = x + block.ls2(block.mlp(block.norm2(x))) + 0.1 * adapter(x)
+        return F.cross_entropy(cosine(self.network.norm(x[:, 0]), self.weights), y)

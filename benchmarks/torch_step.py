@@ -1,20 +1,19 @@
-"""A bare PyTorch training step: eager on a CPU, and on a GPU bfloat16, channels-last, compiled and captured."""
+"""A bare PyTorch training step: channels-last, in bfloat16 where that is faster, and on a GPU compiled and captured."""
 
 import functools
 import time
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.torch_methods import CLASSES
 
 
-def timed_steps(steps, kind, backbone, batch_size, side, channels_last=False):
-    """Images a second, and operations an image. The step is built and warmed up in the first such call."""
-    step = _built(kind, backbone, batch_size, side, channels_last)
+def timed_steps(steps, kind, backbone, batch_size, side):
+    """Images a second. The step is built and warmed up in the first such call."""
+    step = _built(kind, backbone, batch_size, side)
     start = time.perf_counter()
     step(steps)
-    return steps * batch_size / (time.perf_counter() - start), step.operations_per_image
+    return steps * batch_size / (time.perf_counter() - start)
 
 
 @functools.lru_cache(maxsize=2)
@@ -24,10 +23,11 @@ def _built(*arguments):
 
 
 class TorchStep:
-    def __init__(self, kind, backbone, batch_size, side, channels_last):
+    def __init__(self, kind, backbone, batch_size, side):
         self.on_gpu = torch.cuda.is_available()
         device = "cuda" if self.on_gpu else "cpu"
-        layout = torch.channels_last if self.on_gpu or channels_last else torch.contiguous_format
+        layout = torch.channels_last
+        self.is_mixed = self.on_gpu or torch.ops.mkldnn._is_mkldnn_bf16_supported()
         self.method = self.loss = kind(backbone).to(device, memory_format=layout)
         self.x = torch.randn(kind.views * batch_size, 3, side, side, device=device).to(memory_format=layout)
         self.y = torch.randint(CLASSES, (batch_size,), device=device).repeat(kind.views)
@@ -35,9 +35,7 @@ class TorchStep:
         self.momenta = {kernel: torch.zeros_like(kernel) for kernel in trained if kind.uses_muon and kernel.ndim == 4}
         rest = [parameter for parameter in trained if parameter not in self.momenta]
         self.optimizer = torch.optim.SGD(rest, 0.01, momentum=0.9, weight_decay=5e-4, fused=self.on_gpu or None)
-        with FlopCounterMode(display=False) as counter:
-            self._step()
-        self.operations_per_image = counter.get_total_flops() / batch_size
+        self._step()
         self._run = self._captured() if self.on_gpu else self._step
 
     def __call__(self, steps):
@@ -48,7 +46,7 @@ class TorchStep:
 
     def _step(self):
         self.method.zero_grad()
-        with torch.autocast("cuda", torch.bfloat16, enabled=self.on_gpu, cache_enabled=False):
+        with torch.autocast(self.x.device.type, torch.bfloat16, enabled=self.is_mixed, cache_enabled=False):
             loss = self.loss(self.x, self.y)
         loss.backward()
         self.optimizer.step()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks import torch_methods as theirs
-from benchmarks.measuring import Row, best_seconds, matrix_rate, write_photos
+from benchmarks.measuring import Row, best_seconds, write_photos
 from benchmarks.torch_methods import CLASSES, OLD
 from benchmarks.torch_step import timed_steps
 from jcil import Learner, load_config
@@ -33,14 +33,14 @@ CASES = [
     ("multilayer_cifar100", 0, 128, [theirs.Multilayer]),
     ("prototype_cifar100", 0, 256, [theirs.Prototype]),
     ("drift_cifar10", 1, 64, [theirs.Drift]),
+    ("aper_digits", 0, 16, [theirs.Adapters]),
     ("finetune_cifar10", 0, 32, [theirs.Finetune]),
-    ("joint_cifar10", 0, 32, [theirs.Finetune]),
     ("er_cifar10", 0, 32, [theirs.Er]),
     ("derpp_cifar10", 0, 32, [theirs.Derpp]),
     ("icarl_cifar10", 1, 32, [theirs.Icarl]),
 ]
-IN_BOTH_LAYOUTS = ("fact_cifar100", "fact_cub", "co2l_cifar10", "prototype_cifar100")
-ROUNDS, WARM_UP_EPOCHS = 7, 2
+ADAPTED = {"data.image_size": 168, "model.precision": "mixed"}
+ROUNDS, WARM_UP_EPOCHS = 5, 2
 
 
 class AfterWarmUp(Monitor):
@@ -60,32 +60,26 @@ def measure(scratch):
     # PyTorch has a process of its own, so that neither side's threads or heap affect the other's.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as torch_process:
         for name, index, cpu_batch, losses in CASES:
-            method = Learner(load_config(name, {"model.weights": None})).method
+            method = Learner(
+                load_config(name, {"model.weights": None} | (ADAPTED if name == "aper_digits" else {}))
+            ).method
             size, steps = (cpu_batch, 1) if on_cpu else (method.setup.train.batch_size, 40)
             train = _our_training(method, index, size, steps, len(losses), scratch / name)
             shape = method.setup.model.backbone, size, method.setup.data.image_size
-            for channels_last in [False, True] if on_cpu and name in IN_BOTH_LAYOUTS else [False]:
-                steps_of = [partial(timed_steps, steps, loss, *shape, channels_last) for loss in losses]
-                ours, reference, ratio, operations = _in_turns(train, steps_of, torch_process)
-                cost = operations / matrix_rate()
-                yield Row(
-                    f"`{name}`, task {index}, batch {size}",
-                    f"{ours:,.0f} images/s ({ours * cost:.0%})",
-                    f"PyTorch {reference:,.0f} ({reference * cost:.0%}){', channels-last' * channels_last}",
-                    ratio,
-                )
+            steps_of = [partial(timed_steps, steps, loss, *shape) for loss in losses]
+            ours, reference, ratio = _in_turns(train, steps_of, torch_process)
+            yield Row(f"`{name}`, task {index}, batch {size}", f"{ours:,.0f} images/s", f"{reference:,.0f}", ratio)
             if name in ("fact_cifar100", "fact_cub", "co2l_cifar10"):
                 spent, step = losses[0].views * _augmentation_seconds(method, size), size / ours
                 yield Row("… its augmentation", f"{1e3 * spent:.1f} ms", f"the step {1e3 * step:.0f} ms", spent / step)
 
 
 def _in_turns(train, torch_steps, torch_process):
-    """Medians of both speeds, of their ratio and of the operations. Both sides meet the machine's same moods."""
+    """Medians of both speeds and of their ratio. Taking turns cancels changes in the machine's speed."""
     rounds = []
     for _ in range(ROUNDS):
-        speeds, operations = zip(*(torch_process.submit(step).result() for step in torch_steps), strict=True)
-        ours, reference = train(), harmonic_mean(speeds)
-        rounds.append((ours, reference, ours / reference, np.mean(operations)))
+        reference = harmonic_mean([torch_process.submit(step).result() for step in torch_steps])
+        rounds.append((ours := train(), reference, ours / reference))
     return map(median, zip(*rounds, strict=True))
 
 

@@ -13,6 +13,7 @@ from jcil.engine.phase import Batch, State
 from jcil.engine.step import make_step, trained_params
 from jcil.methods import Task
 from tests import layouts
+from tests.methods import rivals
 from tests.support import THOROUGH
 
 TASK_SIZES = {
@@ -27,19 +28,26 @@ TASK_SIZES = {
     "cifar10": [2] * 5,
     "tiny_imagenet": [20] * 10,
     "rmnist": [10] * 20,
+    **dict.fromkeys(["cifar100_b0", "cifar100_vit", "cifar100_vit_fast"], (10,) * 10),
+    **dict.fromkeys(["imagenet_r_vit", "imagenet_a_vit", "cub_vit"], (20,) * 10),
+    "cifar100_b50": [50] + [10] * 5,
 }
 
 
-TRAINED = [name for name in shipped_configs() if not name.startswith(("frozen", "probe"))]
+BENCHMARKS = [name for name in shipped_configs() if not name.startswith(("frozen", "probe"))]
+# The rivals' steps are run for real in test_rivals.py.
+TRAINED = [name for name in BENCHMARKS if not name.startswith(tuple(f"{method}_" for method in rivals.SETTINGS))]
 
 
-@pytest.mark.parametrize("name", TRAINED)
-def test_the_scenario_is_the_papers(name, tmp_path):
-    setup = build_method(load_config(name)).setup
-    source, sizes = setup.data.source, TASK_SIZES.get(name.partition("_")[2], [6, 2, 2])
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_the_scenario_is_the_papers(name, tmp_path_factory):
+    setup = build_method(config := load_config(name)).setup
+    source, sizes = setup.data.source, [*TASK_SIZES.get(name.removeprefix(f"{config.method.name}_"), [6, 2, 2])]
     options = {"processed": True} if source == "eyepacs" else {}
-    layouts.WRITERS[source](tmp_path, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options)
-    tasks = setup.scenario.tasks(read_source(source, tmp_path, setup.seed), setup.seed)
+    if not (folder := tmp_path_factory.getbasetemp() / f"layout_{source}").exists():
+        folder.mkdir()
+        layouts.WRITERS[source](folder, train=8 if sum(sizes) < 10 else 5, test=2 if sum(sizes) < 10 else 1, **options)
+    tasks = setup.scenario.tasks(read_source(source, folder, setup.seed), setup.seed)
     assert [len(task.classes) for task in tasks] == sizes
     assert tasks[-1].test.decode(setup.data.evaluation_view).images.shape[1] == setup.data.image_size
 

@@ -102,7 +102,8 @@ class Block(_Part):
         if stride == 1 and x.shape[-1] == width:
             return x + y
         if network.padded_shortcut:
-            return jnp.pad(x[:, ::stride, ::stride], [(0, 0)] * 3 + [(0, width - x.shape[-1])]) + y
+            x = jax.lax.slice(x, (0, 0, 0, 0), x.shape, (1, stride, stride, 1))
+            return jnp.pad(x, [(0, 0)] * 3 + [(0, width - x.shape[-1])]) + y
         if network.pooled_shortcut and stride > 1:
             x, stride = nn.avg_pool(x, (2, 2), (2, 2), "SAME", count_include_pad=False).astype(x.dtype), 1
         return self.normed(x, train, width, 1, stride, ("shortcut", "shortcut_norm")) + y

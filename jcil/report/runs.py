@@ -68,8 +68,9 @@ class Run:
 
     @cached_property
     def classes(self) -> list[str]:
-        """In order of arrival."""
-        return list(dict.fromkeys(name for task in self.results.tasks for name in task.classes))
+        """In order of arrival. With blurry tasks, a run under way may answer with classes of the next."""
+        answers = (name for row in self.results.confusion.values() for name in row)
+        return list(dict.fromkeys([*(name for task in self.results.tasks for name in task.classes), *answers]))
 
     @cached_property
     def scores(self) -> dict[str, Any]:

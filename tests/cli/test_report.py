@@ -184,3 +184,13 @@ def test_jax_is_not_loaded(tmp_path):
     program = "import sys; from jcil.cli import main; sys.exit(main(sys.argv[1:]) or 'jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", program, "report", tmp_path], check=True)
     assert sorted(path.name for path in tmp_path.glob("*.*")) == FILES
+
+
+def test_methods_by_benchmarks_with_the_best_in_bold(tmp_path):
+    write_run(tmp_path / "a", (8, 4), data__source="one")
+    write_run(tmp_path / "b", (8, 8), data__source="one", config="prototype_digits")
+    write_run(tmp_path / "c", (9, 9), data__source="two", data="b")
+    report(tmp_path)
+    lines = [re.sub(" +", " ", line) for line in (tmp_path / "report.md").read_text().splitlines()]
+    assert "| prototype | **80.0** | – |" in lines and "| fact | 60.0 | **90.0** |" in lines
+    assert r"\textbf{90.0}" in (tmp_path / "report.tex").read_text()

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from jcil import Learner, UserError, load_config
-from jcil.config import shipped_configs
 from jcil.methods import METHODS
 from tests import checkpoints
+from tests.methods import rivals
 from tests.support import FROZEN, PROBE, TINY, pictures
 
 
@@ -38,7 +38,7 @@ def assert_agrees(learner, folder, side, tolerance=2e-3, **options):
     np.testing.assert_allclose(outputs(folder, images[:1])[0], wanted[:1], atol=tolerance)
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if f"{name}_digits" in shipped_configs()])
+@pytest.mark.parametrize("name", sorted(METHODS.keys() - rivals.SETTINGS.keys() - {"probe", "frozen"}))
 def test_every_method_that_trains(name, tmp_path):
     settings = (
         TINY | {"train.base_epochs": 1, "train.epochs": 1} | ({"method.probe_epochs": 2} if name == "co2l" else {})

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as sklearn
 
 from jcil.evaluation.evaluator import Evaluator
-from jcil.evaluation.metrics import forgetting, summary, task_metrics
+from jcil.evaluation.metrics import backward_transfer, forgetting, summary, task_metrics
 
 
 def tally_of(batches, labels, classes, seen):
@@ -57,5 +57,17 @@ def test_summary():
         "average_accuracy": 70,
         "forgetting": 25,
         "average_forgetting": 5,
+        "backward_transfer": -20,
         "performance_drop": 30,
     }
+
+
+def test_backward_transfer_is_the_change_since_each_task_was_learned():
+    assert backward_transfer([[90], [95, 80], [70, 84, 10]]) == -8
+    assert backward_transfer([[90]]) == 0
+
+
+def test_top5_counts_ties_against_the_model():
+    evaluator = Evaluator([*"abcdefg"], [np.arange(7)])
+    evaluator.add(0, np.array([-np.arange(7)] * 3 + [np.zeros(7)]), np.array([0, 4, 5, 0]))
+    assert evaluator.scores()["top5_accuracy"] == 50

@@ -71,3 +71,8 @@ def test_two_configs_of_one_name_are_refused(tmp_path):
     (other := tmp_path / "fact_digits.json").write_text(json.dumps({"train": {"epochs": 3}}))
     with pytest.raises(UserError, match="would share their folders"):
         names("fact_digits", other)
+
+
+def test_a_long_name_keeps_its_seed():
+    (run,) = plan_sweep(["fact_digits"], seeds=[7], overrides={"data.source": "a" * 200})
+    assert ",seed=7-" in run.name and len(run.name) < 170

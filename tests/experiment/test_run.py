@@ -39,7 +39,7 @@ def test_results_have_the_documented_form_and_the_saved_model_scores_them(finish
     last = results["tasks"][1]
     assert " ".join(last) == (
         "task classes accuracy balanced_accuracy task_il_accuracy base_accuracy new_accuracy harmonic_mean "
-        "recall train_loss train_seconds images_per_second parameters stored_bytes"
+        "recall top5_accuracy train_loss train_seconds images_per_second parameters trainable_parameters stored_bytes"
     )
     assert last["classes"] == ["class2", "class3"]
     model, paths = Learner.load(finished / "model"), sorted((photos / "test").glob("*/*.png"))

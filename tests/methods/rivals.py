@@ -1,4 +1,4 @@
-"""Two or three short tasks for each rival method, such as its reference code can repeat from the same weights.
+"""Three short tasks for each rival method, such as its reference code can repeat from the same weights.
 
 There is no augmentation or dropout, and an epoch is one batch, so the order of the images does not matter.
 """
@@ -9,7 +9,7 @@ from tests import checkpoints
 
 CLASSES_PER_TASK, SIDE = 3, 32
 PLAIN = {"data.image_size": SIDE, "data.mean": [0.0], "data.std": [1.0], "augment.crop": "none"}
-PLAIN |= {"train.base_epochs": 3, "train.epochs": 3, "train.batch_size": 64}
+PLAIN |= {"train.base_epochs": 3, "train.epochs": 3, "train.batch_size": 128}
 _RESNET8A = '{"widths":[16,32,64],"depths":[1,1,1],"stem_widths":[16],"stem_type":"cifar","padded_shortcut":true}'
 _RESNET14 = '{"widths":[16,32,64],"depths":[2,2,2],"stem_widths":[16],"stem_type":"cifar"}'
 _STEPS = {"method.learning_rate": 1e-3, "method.base_milestones": [2 / 3], "method.milestones": [1 / 3]}
