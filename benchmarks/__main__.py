@@ -1,4 +1,7 @@
-"""Prints one table of ratios: python -m benchmarks [SECTION...], with the packages of peers.txt"""
+"""Prints one table of ratios: python -m benchmarks [SECTION[=ARGUMENT,...]...], with the packages of peers.txt
+
+`training` takes the names of some of its configs, and `learning` the number of files.
+"""
 
 import importlib
 import os
@@ -18,7 +21,8 @@ SECTIONS = {
 }
 
 
-def main(sections):
+def main(words):
+    sections = {name: arguments for name, _, arguments in (word.partition("=") for word in words)}
     if not set(sections) <= set(SECTIONS):
         sys.exit(f"Choose from: {', '.join(SECTIONS)}.")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # Other processes share the accelerator.
@@ -31,7 +35,8 @@ def main(sections):
     for section in sections or SECTIONS:
         print(f"| **{SECTIONS[section]}** | | | |")
         with tempfile.TemporaryDirectory() as scratch:
-            for row in importlib.import_module(f"benchmarks.{section}").measure(Path(scratch)):
+            arguments = filter(None, sections.get(section, "").split(","))
+            for row in importlib.import_module(f"benchmarks.{section}").measure(Path(scratch), *arguments):
                 print(f"| {row.what} | {row.measured} | {row.reference} | {row.ratio:.2f} |", flush=True)
 
 

@@ -2,11 +2,9 @@
 
 from benchmarks.measuring import Row, command, write_photos
 
-COUNT = 5000
 
-
-def measure(scratch):
-    folder = write_photos(scratch / "classes", range(10), COUNT // 10, (640, 480))
+def measure(scratch, count=5000):
+    folder = write_photos(scratch / "classes", range(10), int(count) // 10, (640, 480))
     ours, _ = command("learn", scratch / "default", folder)
     theirs, _ = command("learn", scratch / "frozen", folder, "--config", "frozen_dinov2")
-    yield Row(f"`jcil learn`, {COUNT:,} files", f"{ours:.0f} s", f"`frozen_dinov2` {theirs:.0f} s", theirs / ours)
+    yield Row(f"`jcil learn`, {int(count):,} files", f"{ours:.0f} s", f"`frozen_dinov2` {theirs:.0f} s", theirs / ours)

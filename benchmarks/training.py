@@ -54,12 +54,12 @@ class AfterWarmUp(Monitor):
             self.images, self.seconds = self.progress.images, self.progress.seconds
 
 
-def measure(scratch):
+def measure(scratch, *names):
     on_cpu = jax.default_backend() == "cpu"
     assert on_cpu != torch.cuda.is_available(), "JAX and PyTorch must both have the GPU, or neither."
     # PyTorch has a process of its own, so that neither side's threads or heap affect the other's.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as torch_process:
-        for name, index, cpu_batch, losses in CASES:
+        for name, index, cpu_batch, losses in (case for case in CASES if not names or case[0] in names):
             method = Learner(
                 load_config(name, {"model.weights": None} | (ADAPTED if name == "aper_digits" else {}))
             ).method

@@ -9,6 +9,10 @@ class UserError(ValueError):
     """A mistake in the user's settings or data. The message names the cause and the fix."""
 
 
+class PassingError(UserError):
+    """A fault of the network or of a server. The same command may well succeed later."""
+
+
 class NothingToScoreError(UserError):
     """No test image is of a class that the model knows."""
 

@@ -16,7 +16,8 @@ dry_run=false
 if [[ ${1-} == --dry-run ]]; then dry_run=true && shift; fi
 $dry_run || [[ ${SLURM_JOB_ID-} ]] || { echo "slurm.sh: submit this with sbatch, or give --dry-run." >&2; exit 2; }
 
-train=(jcil train "$@")
+# Naming the platform makes an old driver an error, rather than a slow run on the CPU that holds the GPUs.
+train=(env "JAX_PLATFORMS=${JAX_PLATFORMS:-cuda,cpu}" jcil train "$@")
 if ((${SLURM_JOB_NUM_NODES:-1} > 1)); then
   # Left to itself, JAX would give each node's one task only the first GPU.
   train=(env "JAX_LOCAL_DEVICE_IDS=$(seq -s, 0 $((${SLURM_GPUS_ON_NODE:-1} - 1)))" "${train[@]}" --distributed)
@@ -33,8 +34,12 @@ if $dry_run; then
 fi
 
 trap : TERM # Outlive a cancellation or pre-emption, so that the trainer can save.
-status=0
-"${step[@]}" || status=$?
+for ((try = 1; ; try++)); do
+  status=0
+  "${step[@]}" || status=$?
+  ((status == 75 && try < ${MAX_PASSING:-5})) || break # A fault of the network may pass.
+  sleep "${WAIT_SECONDS:-60}"
+done
 # scancel gives status 143 too, but the job is then no longer running.
 if ((status == 143 && ${SLURM_RESTART_COUNT:-0} < ${MAX_RESTARTS:-100})) &&
   [[ $(scontrol show job "$job") == *JobState=RUNNING* ]]; then

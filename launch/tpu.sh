@@ -66,7 +66,7 @@ state() {
 keep() {
   [[ " $* " =~ \ --workdir[=\ ]gs:// ]] || fail "a TPU's disk goes with it. Give --workdir gs://BUCKET/RUN."
   if $dry_run; then create && install && run "$@"; return; fi
-  local installed=false failures=0 waits=0 status
+  local installed=false failures=0 passing=0 waits=0 status
   while true; do
     case $(state || echo UNKNOWN) in
       READY)
@@ -76,6 +76,7 @@ keep() {
         case $status in
           0 | 2) return "$status" ;; # Finished, or a mistake that no restart will mend.
           143) ;;                    # Told to stop, and saved.
+          75) ((++passing < ${MAX_PASSING:-20})) || return 75 ;; # A fault of the network may pass.
           # A crash may come of losing another worker, so it gets a few more tries.
           *) ((++failures < ${MAX_FAILURES:-3})) || [[ $(state) != READY ]] || return "$status" ;;
         esac
@@ -96,7 +97,9 @@ if [[ ${1-} == --dry-run ]]; then dry_run=true && shift; fi
 [[ ${TPU_NAME-} && ${TPU_ZONE-} ]] || fail "set TPU_NAME and TPU_ZONE."
 [[ ${TPU_TYPE-} || ! $1 =~ create|keep ]] || fail "set TPU_TYPE, for instance to v5litepod-16."
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+farewell=
+if [[ $1 == keep ]] && ! $dry_run; then farewell="A TPU is billed until it is deleted: launch/tpu.sh delete"; fi
+trap 'rm -rf "$scratch"; [[ -z $farewell ]] || echo "tpu.sh: $farewell" >&2' EXIT
 # Ctrl-C ends ssh, but does not reach the workers.
 if [[ $1 =~ run|keep ]]; then trap 'stop; exit 130' INT; fi
 "$@"

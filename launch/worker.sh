@@ -6,7 +6,7 @@ install() {
   if [[ ! -x .venv/bin/pip ]]; then
     # The TPU images' own Python is too old, so uv fetches one.
     python3 -m pip install --quiet --upgrade --target .uv uv
-    .uv/bin/uv venv --clear --seed --python 3.12 .venv
+    .uv/bin/uv venv --clear --seed --python 3.14 .venv
   fi
   .venv/bin/pip install --quiet ".[tpu]"
 }

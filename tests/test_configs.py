@@ -1,5 +1,8 @@
 """Every shipped config, on a small tree in its data set's real layout."""
 
+import math
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -109,3 +112,16 @@ def test_every_step_lowers_for_eight_tpus(name, monkeypatch):
         exported = jax.export.export(step, platforms=["tpu"])(*map(placed, arguments, placements))
         assert (exported.platforms, exported.nr_devices) == (("tpu",), 8)
         assert "bf16" in exported.mlir_module()
+
+
+@pytest.mark.parametrize("name", ["fact_cifar100", "fact_cub", "lo2ln_eyepacs"][: None if THOROUGH else 1])
+def test_a_tpus_step_indexes_no_pixels(name, monkeypatch):
+    """A TPU is slow at gathers and scatters. What remains picks each image's settings, or its partner for mixup."""
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    make_step.cache_clear()
+    step, arguments = next(abstract_steps(name, monkeypatch))
+    text = step.trace(*arguments).lower(lowering_platforms=("tpu",)).as_text()
+    pattern = r'"stablehlo\.(?:gather|scatter)".*?: \(tensor<[^>]*>, tensor<((?:\d+x)*)\d+xi32>'
+    accesses = sum(math.prod(map(int, shape.split("x")[:-1])) for shape in re.findall(pattern, text, re.DOTALL))
+    print(f"{name}: {accesses:,} indexed accesses")
+    assert 0 < accesses < 100 * len(arguments[2].labels)

@@ -4,7 +4,7 @@ from tests.support import ROOT
 
 # As in docs/architecture.md: a part may import only from those after it.
 LAYERS = "train cli classifier experiment report learner inspection deploy model config methods memory heads "
-LAYERS += "optim engine evaluation data backbones ops losses store options errors"
+LAYERS += "optim engine evaluation data backbones ops losses store options faults errors"
 
 
 def test_imports_point_down():

@@ -106,6 +106,8 @@ def test_shellcheck():
         (["0"], 0, "train"),
         (["2"], 2, "train"),
         (["1"] * 4, 1, "train train train"),
+        (["75"] * 4 + ["0"], 0, "train train train train train"),
+        (["75"] * 21, 75, " ".join(["train"] * 20)),
         (["143"] * 4 + ["0"], 0, "train train train train train"),
         (["143 PREEMPTED", "0"], 0, "train delete create install train"),
         (["1", "1", "255 PREEMPTED", "1", "0"], 0, "train train train delete create install train train"),
@@ -188,6 +190,13 @@ def test_slurm_requeues_only_a_run_that_was_told_to_stop(machine, outcome, varia
     status = machine.run("slurm.sh", *ARGUMENTS, plan=[outcome], SLURM_JOB_ID="7", **variables)
     assert (status, machine.log()) == (int(outcome.split()[0]), log)
     assert machine.arguments() == ["train", *ARGUMENTS]
+
+
+@pytest.mark.parametrize(("plan", "status", "tries"), [(["75", "0"], 0, 2), (["75"] * 6, 75, 5)])
+def test_slurm_tries_a_passing_fault_again(machine, plan, status, tries):
+    assert machine.run("slurm.sh", plan=plan, SLURM_JOB_ID="7") == status
+    assert machine.log().split() == ["train"] * tries
+    assert "JAX_PLATFORMS=cuda,cpu" in machine.read("environment").splitlines()
 
 
 def test_each_slurm_node_uses_all_its_gpus(machine):

@@ -13,6 +13,7 @@ from typing import NoReturn
 from jcil import __version__
 from jcil.cli import (
     deploy,
+    doctor,
     evaluate,
     forget,
     inspect,
@@ -26,7 +27,8 @@ from jcil.cli import (
     sweep,
     train,
 )
-from jcil.errors import DivergenceError, UserError
+from jcil.errors import DivergenceError, PassingError, UserError
+from jcil.faults import explained
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,11 +37,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """The exit status: 2 for a mistake of the user's, 1 if training diverged, 130 after Ctrl-C."""
+    """The exit status: 2 for the user's mistake, 75 for a fault that may pass, 1 if training diverged."""
     parser = _Parser(prog="jcil", description="Teach an image classifier new classes without losing the old ones.")
     parser.add_argument("--version", action="version", version=f"jcil {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (learn, predict, evaluate, inspect, forget, manage, deploy, train, sweep, report, reproduce, pack):
+    for_images = learn, predict, evaluate, inspect, forget, manage, deploy
+    for command in (*for_images, train, sweep, report, reproduce, pack, doctor):
         command.add_to(commands)
     _quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class may have a name that the terminal cannot show.
@@ -51,9 +54,11 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:  # As in `jcil predict ... | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (UserError, OSError, DivergenceError) as error:
-        print(f"jcil: {error}", file=sys.stderr)
-        return 1 if isinstance(error, DivergenceError) else 2
+    except Exception as error:
+        if not (failure := error if isinstance(error, DivergenceError) else explained(error)):
+            raise
+        print(f"jcil: {failure}", file=sys.stderr)
+        return 75 if isinstance(failure, PassingError) else 2 if isinstance(failure, UserError) else 1
     except KeyboardInterrupt:
         return 130
     return 0

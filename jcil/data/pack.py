@@ -23,7 +23,7 @@ from jcil.data.datasets.tfds import INFO, NOTES
 from jcil.data.examples import Examples
 from jcil.data.images.decode import decode
 from jcil.data.images.depth import WhiteLevels
-from jcil.data.images.records import INDEX, Record
+from jcil.data.images.records import INDEX, Record, require_array_record
 from jcil.data.images.view import View
 from jcil.data.intake import for_each, refuse_unreadable, survey
 from jcil.data.source import Source, Split
@@ -48,6 +48,7 @@ def pack(
         directory: the `data.dir` that the source is read with.
         output: the `data.dir` to write in, if it is another.
     """
+    require_array_record()
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise UserError(f"{name!r} cannot name a TFDS set. Use a-z, 0-9 and _, and begin with a letter.")
     folder = locate(data_directory(output or directory)) / name / VERSION

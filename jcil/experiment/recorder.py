@@ -1,5 +1,6 @@
 """Watching over training for a run: checkpoints by the clock and on a signal, and TensorBoard events."""
 
+import os
 import signal
 import sys
 import threading
@@ -20,6 +21,8 @@ from jcil.experiment.workdir import FIRST_TASK, Workdir
 
 # Asking the other hosts makes the devices wait, so it is not done after every step.
 _STEPS_BETWEEN_POLLS = 20
+# After a signal, so long may pass without a step before the run leaves with the checkpoint that it has.
+_GRACE_SECONDS = 45.0
 
 
 class Recorder(Monitor):
@@ -28,6 +31,9 @@ class Recorder(Monitor):
         self._ticked = self._saved = time.monotonic()
         self._steps = self._signal = self._agreed_signal = 0
         self._events = Events(workdir.path / "events", cleanup) if hosts.is_primary() else None
+        self._watchdog = threading.Timer(_GRACE_SECONDS, self._leave)
+        self._watchdog.daemon = True
+        cleanup.callback(self._watchdog.cancel)
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 cleanup.callback(signal.signal, number, signal.signal(number, self._note_signal))
@@ -46,6 +52,8 @@ class Recorder(Monitor):
         return (jax.process_count() == 1 or self._steps % _STEPS_BETWEEN_POLLS == 0) and self._poll()
 
     def checkpoint(self, state: State) -> None:
+        if self._agreed_signal:
+            self._watchdog.cancel()
         self._save(state)
         self._saved = time.monotonic()
         if self._agreed_signal:
@@ -57,6 +65,8 @@ class Recorder(Monitor):
     def task_trained(self, state: State) -> None:
         if not self._record.tasks:
             self._save(state, FIRST_TASK)
+        if self._poll():
+            self.checkpoint(state)
 
     def task_ended(self, state: State) -> None:
         entry = self._record.tasks[-1]
@@ -86,4 +96,11 @@ class Recorder(Monitor):
         # Schedulers may send SIGTERM more than once; only a second Ctrl-C means "do not wait".
         if self._signal == number == signal.SIGINT:
             raise KeyboardInterrupt
+        if not self._signal:
+            self._watchdog.start()
         self._signal = number
+
+    def _leave(self) -> None:
+        """Decoding, fitting a head or testing can outlast a scheduler's warning, and cannot be saved half done."""
+        print("Stopped. Run the same command to continue from the last checkpoint.", file=sys.stderr, flush=True)
+        os._exit(128 + self._signal)

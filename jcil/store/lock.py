@@ -49,7 +49,7 @@ def lease(path: epath.Path, heartbeat: float) -> Iterator[None]:
 
     def beat() -> None:
         while not released.wait(heartbeat):
-            with suppress(OSError):  # The next beat makes up for a failed one.
+            with suppress(Exception):  # The next beat makes up for a failed one. Not all of gcsfs's errors are OSError.
                 renew()
 
     if found := read():

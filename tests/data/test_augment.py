@@ -152,3 +152,21 @@ def test_devices_that_share_a_batch_exchange_nothing():
     program = subprocess.check_output([sys.executable, "-c", textwrap.dedent(script)], text=True)
     assert "f32[3,8,8,3]" in program
     assert not [name for name in ("all-gather", "all-reduce", "all-to-all", "collective-") if name in program]
+
+
+@pytest.mark.parametrize(
+    "augmentation",
+    [
+        Augmentation("pad", auto_augment="cifar"),
+        Augmentation("resized", rotation=40, shift=0.1, auto_augment="imagenet"),
+    ],
+)
+def test_a_tpus_products_give_the_pixels_that_indexing_does(augmentation, monkeypatch):
+    images = np.random.default_rng(0).integers(20, 230, size=(200, 24, 24, 3), dtype=np.uint8)
+
+    def on(backend):
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        return jax.jit(lambda key: augmentation(key, images, 20))(jax.random.key(0))
+
+    monkeypatch.setattr("jcil.data.augment.geometry._SELECTED_AT_ONCE", 3 * 20**2)
+    assert np.mean(on("tpu") != on("cpu")) < 1e-4

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from jcil import Learner, UserError, load_config, run_experiment
+from jcil.engine.hosts import bind_address
 from tests.support import METHODS, THOROUGH, assert_identical, finish, start, train_command
 
 OFTEN = {"train.checkpoint_seconds": 0.001}
@@ -144,7 +145,7 @@ def start_hosts(command):
     return [start([*command, f"--coordinator={address}", "--processes=2", f"--process-id={i}"]) for i in range(2)]
 
 
-@pytest.mark.parametrize(("method", "budget"), [("lo2ln", None), ("fact", 0)])
+@pytest.mark.parametrize(("method", "budget"), [("lo2ln", None), ("fact", 0), ("co2l", None)])
 def test_two_hosts_resume_after_a_kill_to_the_results_of_one(method, budget, settings, tmp_path):
     finish(start(train_command(f"{method}_digits", alone := tmp_path / "alone", settings), devices=2))
     command = train_command(
@@ -162,3 +163,48 @@ def test_two_hosts_resume_after_a_kill_to_the_results_of_one(method, budget, set
     assert "Last accuracy" in table
     assert "Last accuracy" not in silence
     assert_close(both, alone)
+
+
+# The command, stuck in one of jcil's functions, after it has said what the hosts have set up.
+STUCK = """
+import sys, time, jax
+from unittest import mock
+import jcil.cli, jcil.experiment.recorder
+
+def stuck(*arguments):
+    print("stuck", jax._src.xla_bridge.backends_are_initialized(), jax.config.jax_enable_compilation_cache, flush=True)
+    while True:
+        time.sleep(0.1)
+
+jcil.experiment.recorder._GRACE_SECONDS = 0.5
+with mock.patch(sys.argv[1], stuck):
+    sys.exit(jcil.cli.main(["train", *sys.argv[2:]]))
+"""
+
+
+def test_hosts_meet_before_they_read_and_heed_sigterm_then(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR")
+    flags = ["jcil.experiment.run.read_source", "--config=fact_digits", f"--workdir={tmp_path}"]
+    hosts = start_hosts([sys.executable, "-c", STUCK, *flags])
+    try:
+        assert [next(line for line in host.stdout if "stuck" in line) for host in hosts] == ["stuck True False\n"] * 2
+    finally:
+        for host in hosts:
+            host.terminate()
+    for host in hosts:
+        finish(host, -signal.SIGTERM)
+
+
+def test_a_signal_does_not_wait_for_a_long_test(settings, unbroken, tmp_path):
+    command = train_command("fact_digits", tmp_path, settings)
+    process = start([sys.executable, "-c", STUCK, "jcil.experiment.testing.TestSets.evaluate", *command[3:]])
+    process.stdout.readline()
+    process.terminate()
+    assert "Run the same command" in finish(process, 143)[1]
+    finish(start(command))
+    assert_identical(state(tmp_path), state(unbroken))
+
+
+def test_a_coordinator_that_is_named_listens_on_all_addresses():
+    given = ["node7:99", "127.0.0.1:99", "localhost:99", "[::1]:99", None]
+    assert [*map(bind_address, given)] == [None, *given[1:]]

@@ -15,7 +15,7 @@ import numpy as np
 
 from jcil.data.augment.colour import blend
 from jcil.data.augment.draws import below
-from jcil.data.augment.geometry import is_inside, read
+from jcil.data.augment.geometry import is_inside, prefers_products, read
 from jcil.data.augment.policies import POLICIES, Step
 
 POLICY_DRAWS = 5
@@ -117,11 +117,9 @@ def _warp(image: jax.Array, recipe: Recipe, *, cubic: bool) -> jax.Array:
 
 def _look_up(channel: jax.Array, recipe: Recipe) -> jax.Array:
     levels = channel.astype(jnp.int32)
-    # Most images need no histogram. Their pixels are sent out of range, which spares a GPU the atomic adds.
-    bins = jnp.where(recipe.equalise | recipe.autocontrast, levels, 256)
-    counts = jnp.zeros(256, jnp.int32).at[bins].add(1, mode="drop")
+    counts = _histogram(levels, is_needed=recipe.equalise | recipe.autocontrast)
     darkest, lightest = jnp.where(counts > 0, _LEVELS, 255).min(), jnp.where(counts > 0, _LEVELS, 0).max()
-    per_level = (channel.size - counts[lightest]) // 255
+    per_level = (channel.size - jnp.where(lightest == _LEVELS, counts, 0).sum()) // 255
     stretch, equalise = recipe.autocontrast & (lightest > darkest), recipe.equalise & (per_level > 0)
 
     # The tables share one division, because XLA on a CPU redoes this arithmetic for every pixel.
@@ -129,7 +127,23 @@ def _look_up(channel: jax.Array, recipe: Recipe) -> jax.Array:
     numerators = jnp.where(equalise, jnp.cumsum(counts) - counts + per_level // 2, numerators)
     divisor = jnp.where(stretch, lightest - darkest, jnp.where(equalise, per_level, 1))
     table = jnp.clip(jax.lax.div(numerators, divisor), 0, 255).astype(jnp.uint8)
-    return jnp.take(table, levels, mode="clip")
+    if not prefers_products():
+        return jnp.take(table, levels, mode="clip")
+    high, low = _one_hot_halves(levels)
+    return ((high @ table.reshape(16, 16).astype(high.dtype)) * low).sum(axis=-1).astype(jnp.uint8)
+
+
+def _histogram(levels: jax.Array, is_needed: jax.Array) -> jax.Array:
+    if prefers_products():
+        counts = jnp.einsum("yxh,yxl->hl", *_one_hot_halves(levels), preferred_element_type=jnp.float32)
+        return counts.ravel().astype(jnp.int32)
+    # Most images need no histogram. Their pixels are sent out of range, which spares a GPU the atomic adds.
+    return jnp.zeros(256, jnp.int32).at[jnp.where(is_needed, levels, 256)].add(1, mode="drop")
+
+
+def _one_hot_halves(levels: jax.Array) -> list[jax.Array]:
+    """Each level's upper and lower four bits."""
+    return [jax.nn.one_hot(half, 16, dtype=jnp.bfloat16) for half in (levels >> 4, levels & 15)]
 
 
 def _enhance(image: jax.Array, recipe: Recipe, possible: Recipe) -> jax.Array:

@@ -9,6 +9,7 @@ from jcil.data.augment.draws import below, between
 
 BOX_ATTEMPTS = 10
 BOX_DRAWS = 2 * BOX_ATTEMPTS + 2
+_SELECTED_AT_ONCE = 2**17
 _LOG_MAX_ASPECT = math.log(4 / 3)
 
 
@@ -19,10 +20,9 @@ def centre_crop(image: jax.Array, size: int) -> jax.Array:
 
 def random_crop(image: jax.Array, draws: jax.Array, size: int, padding: int = 0) -> jax.Array:
     """A uniformly placed window of the image, after it is framed in `padding` black pixels. Two draws."""
-    top, left = below(draws, image.shape[-1] + 2 * padding - size + 1) - padding
-    rows, columns = jnp.indices((size, size), sparse=True)
-    rows, columns = rows + top, columns + left
-    return jnp.where(is_inside(image, rows, columns), read(image, rows, columns), 0)
+    starts = below(draws, image.shape[-1] + 2 * padding - size + 1) - padding
+    rows, columns = jax.nn.one_hot(starts[:, None] + jnp.arange(size), image.shape[-1])
+    return _separable(image, rows, columns).astype(image.dtype)
 
 
 def random_box(
@@ -101,7 +101,26 @@ def read(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     """The pixels at whole coordinates; beyond the border, the nearest one."""
     channels, side, _ = image.shape
     rows, columns = (jnp.clip(index.astype(jnp.int32), 0, side - 1) for index in (rows, columns))
+    if prefers_products():
+        return _read_by_products(image, *jnp.broadcast_arrays(rows, columns))
     return jnp.take(image.reshape(channels, -1), rows * side + columns, axis=1, mode="clip")
+
+
+def prefers_products() -> bool:
+    """A TPU is far slower at reading by index than at products with one-hot matrices. On a CPU those cost more."""
+    return jax.default_backend() == "tpu"
+
+
+def _read_by_products(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    side, dtype = image.shape[-1], jnp.bfloat16 if image.dtype == jnp.uint8 else jnp.float32  # Bytes fit exactly.
+
+    def line(places: tuple[jax.Array, jax.Array]) -> jax.Array:
+        in_row, in_column = (jax.nn.one_hot(each, side, dtype=dtype) for each in places)
+        precision = "default" if dtype == jnp.bfloat16 else "highest"
+        return (jnp.einsum("ph,chw->cpw", in_row, image.astype(dtype), precision=precision) * in_column).sum(axis=2)
+
+    lines = jax.lax.map(line, (rows, columns), batch_size=max(_SELECTED_AT_ONCE // side**2, 1))
+    return lines.swapaxes(0, 1).astype(image.dtype)
 
 
 def is_inside(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
@@ -113,5 +132,9 @@ def is_inside(image: jax.Array, y: jax.Array, x: jax.Array) -> jax.Array:
 def _average(image: jax.Array, row_weights: jax.Array, column_weights: jax.Array) -> jax.Array:
     """A separable weighted mean, as two matrix products. Weights are [output, input]."""
     rows, columns = (weights / weights.sum(axis=1, keepdims=True) for weights in (row_weights, column_weights))
+    return _separable(image, rows, columns)
+
+
+def _separable(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
     narrowed = jnp.einsum("chw,xw->chx", image.astype(jnp.float32), columns)
     return jnp.einsum("chx,yh->cyx", narrowed, rows)

@@ -3,6 +3,7 @@
 import os
 import sys
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -11,9 +12,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+from jcil import __version__
 from jcil.errors import UserError
+from jcil.faults import http_status, is_passing
 from jcil.store.storage import staged
 
+# The seconds to wait after each try that fails in a way that may pass.
+_PAUSES = (1, 4, 16, None)
 _may_download = ContextVar("may_download", default=True)
 
 
@@ -53,16 +58,28 @@ class Download:
             return path
         if not _may_download.get():
             raise WouldDownloadError(f"{path} is missing.")
+        for pause in _PAUSES:
+            try:
+                self._retrieve(folder)
+                break
+            except (OSError, ValueError) as error:
+                if pause is None or not is_passing(error):
+                    cause = "wrong checksum" if "hash of downloaded" in str(error) else type(error).__name__
+                    cause = f"HTTP {status}" if (status := http_status(error)) else cause
+                    raise DownloadError(
+                        f"Could not download {self.url} ({cause}).\nDownload it yourself and save it as {path}."
+                    ) from error
+                time.sleep(pause)
+        path.chmod(folder.stat().st_mode & 0o666)  # As a temporary file, it was its owner's alone.
+        return path
+
+    def _retrieve(self, folder: Path) -> None:
         import pooch
 
-        try:
-            pooch.retrieve(self.url, self.checksum, self.name, folder, progressbar=True)
-        except (OSError, ValueError) as error:
-            cause = "wrong checksum" if "hash of downloaded" in str(error) else type(error).__name__
-            raise DownloadError(
-                f"Could not download {self.url} ({cause}).\nDownload it yourself and save it as {path}."
-            ) from error
-        return path
+        # Zenodo and Dataverse have each blocked the default agent.
+        headers = {"User-Agent": f"jcil/{__version__}"}
+        downloader = pooch.HTTPDownloader(progressbar=True, headers=headers, timeout=60)
+        pooch.retrieve(self.url, self.checksum, self.name, folder, downloader=downloader)
 
     def unpacked(self, directory: Path, name: str) -> Path:
         """The folder of that name in `directory`, made from this archive if it is missing."""
@@ -122,7 +139,7 @@ def damaged(path: os.PathLike) -> Iterator[None]:
     """Blames a data set's file for whatever goes wrong while it is parsed."""
     try:
         yield
-    except (UserError, MemoryError, FileNotFoundError, PermissionError):
+    except (UserError, MemoryError, ImportError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
         raise UserError(f"{path} is damaged ({error!r}). Delete the data set and get it again.") from error

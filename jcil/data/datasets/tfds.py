@@ -13,7 +13,7 @@ from etils import epath
 
 from jcil.data.datasets.bucket import cache_path, mirror, reaching
 from jcil.data.datasets.download import damaged, locked
-from jcil.data.images.records import Record, Shards
+from jcil.data.images.records import Record, Shards, require_array_record
 from jcil.data.source import Source, Split
 from jcil.data.splits import divide, draw_test_rows
 from jcil.errors import UserError
@@ -29,6 +29,7 @@ _PREPARE = "Prepare it as array_record with the tfds-prepare extra (see docs/dat
 
 def read_tfds(name: str, directory: str, seed: int) -> Source:
     """Reads `NAME[/CONFIG][:VERSION]`. Images stay in their shards, and unlabelled ones are left out."""
+    require_array_record()
     if is_remote(directory):
         with reaching(directory):
             folder = mirror(str(_find(name, locate(directory))))

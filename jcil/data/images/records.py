@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import importlib.util
 import itertools
 import threading
 import zlib
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from jcil.errors import UserError
 
 # What a run needs to know of each record without reading it: its place, its label and its image's CRC-32.
 INDEX = np.dtype([("row", "<i8"), ("label", "<i4"), ("checksum", "<u4")])
@@ -74,6 +77,11 @@ class Record:
     def __str__(self) -> str:
         path, place = self.shards.locate(self.row)
         return f"record {place} of {path}"
+
+
+def require_array_record() -> None:
+    if not importlib.util.find_spec("array_record"):
+        raise UserError("TFDS sets need ArrayRecord, which has no build for Windows. Use WSL, or a folder of images.")
 
 
 def _open(path: Path) -> tuple[Any, threading.Lock]:

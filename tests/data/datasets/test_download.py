@@ -13,7 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from jcil import run_experiment
+from jcil import __version__, run_experiment
+from jcil.cli import main
 from jcil.data.datasets import cch5000, cifar, ham10000, read_source, shots
 from jcil.data.datasets.download import Download, unpack
 from jcil.errors import UserError
@@ -86,7 +87,7 @@ def test_only_the_missing_part_of_ham10000_is_downloaded(tmp_path, url, monkeypa
     assert len(read_source("ham10000", tmp_path, 0).train.images) == 20
 
 
-@pytest.mark.parametrize(("name", "cause"), [("a.zip", "wrong checksum"), ("gone.zip", "HTTPError")])
+@pytest.mark.parametrize(("name", "cause"), [("a.zip", "wrong checksum"), ("gone.zip", "HTTP 404")])
 def test_a_failed_download_leaves_nothing_and_says_what_to_do(tmp_path, url, name, cause):
     layouts.write_lines(tmp_path / "public/a.zip", ["Please sign in"])
     with pytest.raises(UserError, match=rf"{url}/{name} \({cause}\).\n.* {tmp_path}/data/{name}"):
@@ -130,3 +131,28 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     with pytest.raises(UserError, match="unsafe"):
         unpack(tmp_path / "a.tar", tmp_path / "a")
     assert not (tmp_path / "outside").exists()
+
+
+@pytest.mark.parametrize(("refusals", "status"), [(3, 2), (4, 75)])
+def test_a_busy_server_is_tried_again_with_a_limit(refusals, status, tmp_path, monkeypatch, capsys):
+    agents = []
+
+    class Busy(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            agents.append(self.headers["User-Agent"])
+            self.send_response(200 if len(agents) > refusals else 429)
+            self.end_headers()
+
+    monkeypatch.setattr("jcil.data.datasets.download._PAUSES", (0, 0, 0, None))
+    with http.server.HTTPServer(("127.0.0.1", 0), Busy) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/empty.tar"
+        monkeypatch.setattr(cifar, "CIFAR100", Download(address, f"sha256:{hashlib.sha256().hexdigest()}"))
+        flags = [f"--config.data.dir={tmp_path}/data", f"--workdir={tmp_path}/run"]
+        assert main(["train", "--config=fact_cifar100", *flags]) == status
+        server.shutdown()
+    assert agents == [f"jcil/{__version__}"] * 4
+    if status == 75:
+        assert "HTTP 429" in capsys.readouterr().err
+    else:  # It came, and is no archive.
+        assert (tmp_path / "data/empty.tar").stat().st_mode & 0o777 == (tmp_path / "data").stat().st_mode & 0o666
