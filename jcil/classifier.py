@@ -39,10 +39,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._learn(Learner(self.config, verbose=self.verbose), X, y, declared)
 
     def predict(self, X: Any) -> np.ndarray:
+        """The likeliest of `classes_` for each image."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """[images, classes] probabilities."""
         check_is_fitted(self)
         columns = {_label(value): column for column, value in enumerate(self.classes_.tolist())}
         learned = self.learner_.predict_proba(_images(X))

@@ -186,6 +186,7 @@ class Learner:
         self.catalogue = self.catalogue.after_task(new_classes, counts)
 
     def rename(self, name: Label, new_name: Label) -> None:
+        """Gives a class another name."""
         self.catalogue = self.catalogue.renamed(name, new_name)
 
     def remove(self, name: Label) -> None:
@@ -291,7 +292,12 @@ class Learner:
         return sum(leaf.nbytes for leaf in jax.tree.leaves(self.state.to_tree()))
 
     def export(self, path: str | os.PathLike, format: str = "stablehlo", *, int8: bool = False) -> float:
-        """Writes a folder that runs without jcil. Returns how far its probabilities were from this model's."""
+        """Writes a folder that runs without jcil. Returns how far its probabilities were from this model's.
+
+        Args:
+            format: "stablehlo" or "onnx".
+            int8: store the network's weights as bytes, in ONNX.
+        """
         return export.write(path, self.model, format, int8)
 
     def save(self, path: str | os.PathLike, *, overwrite: bool = False) -> None:

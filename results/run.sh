@@ -34,5 +34,8 @@ run ranpac_cifar100_vit_fast ranpac_cifar100_vit_fast
 run er_cifar10 er_cifar10
 run derpp_cifar10 derpp_cifar10
 run icarl_cifar10 icarl_cifar10
+for method in simplecil aper ranpac fecam ease l2p coda_prompt lwf ewc wa der podnet ucir; do
+  run ${method}_digits ${method}_digits
+done
 run fact_mini_imagenet_short fact_mini_imagenet train.base_epochs=4
 run multilayer_mini_imagenet_short multilayer_mini_imagenet train.base_epochs=3

@@ -13,6 +13,19 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+QUICK = ("losses/", "heads/", "evaluation/", "data/files/", "data/test_scenario", "data/test_overlap")
+QUICK += ("backbones/test_layers", "methods/test_fact", "test_config.py", "test_imports", "test_catalogue")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the tests that need no download and little time")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        items[:] = [item for item in items if item.nodeid.removeprefix("tests/").startswith(QUICK)]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
     """Keeps the tests, and the processes that they start, on the CPU and out of the user's jcil folders."""

@@ -8,9 +8,8 @@ import pytest
 from jcil import Learner, UserError, default_config, load_config
 from jcil.cli.overrides import add_overrides, parse
 from jcil.config import DEFAULT_CONFIG, build_method, continued_config
-from jcil.methods import METHODS, Finetune
+from jcil.methods import Finetune
 from jcil.options import flatten
-from tests.support import ROOT
 
 
 @pytest.mark.parametrize(
@@ -89,13 +88,6 @@ def test_a_typo_in_a_config_file_is_caught(tmp_path):
         load_config(path)
     with pytest.raises(UserError, match="Did you mean fact_cub"):
         load_config("configs/fact_cubs.py")
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_every_key_is_documented(method):
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "methods.md"))
-    keys = flatten(default_config(method))
-    assert not [key for key in keys if f"`{key}`" not in manual and f"`{key.removeprefix('method.')}`" not in manual]
 
 
 def test_a_saved_model_may_change_how_it_learns_but_not_what_it_stores():

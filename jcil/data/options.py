@@ -22,7 +22,28 @@ PREPROCESSING = {
 
 @dataclass(frozen=True)
 class DataOptions(ReadingOptions):
-    """Where images come from, and how they become the network's input."""
+    """Where images come from, and how they become the network's input.
+
+    Attributes:
+        source: the name of a known data set, `tfds:NAME`, or a folder, table or archive.
+        dir: where known data sets lie or are downloaded to. By default that is `$JCIL_DATA_DIR`, or else
+            `~/.cache/jcil/data`.
+        image_size: the side of the network's input, from 4 to 4,096. By default it is the checkpoint's, or else 32.
+        channels: images are converted to grey (1) or colour (3).
+        crop_fraction: for testing, an image is resized to `image_size / crop_fraction`, and its centre is taken.
+        keep_aspect: whether testing resizes only the short side, rather than both.
+        canvas_scale: for training, images are held as squares of this many times `image_size`; by default `1 /
+            crop_fraction`. A random resized crop is still drawn in the original's proportions, so this only limits the
+            detail of a small crop.
+        mean: of each channel, for pixels scaled to 0..1. By default it is the checkpoint's, or else ImageNet's.
+        std: the same for the standard deviation.
+        interpolation: the filter for resizing. By default it is the checkpoint's, or else bilinear.
+        white_level: the value of white in integer images of more than 8 bits. By default the first such images settle
+            it.
+        float_white_level: the same for images of floats.
+        memory_budget: the bytes of decoded images to hold; larger tasks are streamed. By default it is a share of what
+            is free.
+    """
 
     source: str = "digits"
     dir: str | None = None

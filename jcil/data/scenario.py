@@ -39,14 +39,15 @@ class Scenario:
     """The `scenario.*` keys of a config.
 
     Attributes:
-        base_classes: in task 0; by default 60% of all.
-        classes_per_task: in each later task; by default enough for up to eight of those.
-        shots: training images of each class after task 0; by default all.
+        base_classes: the classes in task 0; by default 60% of all.
+        classes_per_task: the classes in each later task, of which the last takes what is left. By default it is an
+            eighth of the rest, and at least 2.
+        shots: the training images of each class after task 0; by default all.
         standard_shots: whether five shots are the field's own, where the data set has a list of them.
         class_order: "fixed" is the data set's own, and "pycil" the field's, from NumPy's legacy seed 1993. A list of
             names or numbers may leave classes out.
         rotations: makes so many tasks of all the classes, each turned by a random angle.
-        order_seed: of the random order; by default `seed`.
+        order_seed: draws the random order, so that orders can vary apart from seeds; by default it is `seed`.
         validation: the share of the training images that is held out, and scored in place of the test set.
         task_sizes: the classes in each task, where they are uneven.
         recurring: the share of each class's training images that is spread over the later tasks.

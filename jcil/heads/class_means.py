@@ -23,6 +23,14 @@ class Means(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ClassMeans(Head[Means]):
+    """The cosine to each class's mean.
+
+    Attributes:
+        scale: multiplies the cosines.
+        borrowing: how far a new class's mean moves towards similar base classes. For TEEN's weight ρ, set it to ρ / (1
+            − ρ).
+    """
+
     scale: Positive = later(16.0)
     borrowing: NonNegative = later(0.0)
 

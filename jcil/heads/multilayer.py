@@ -40,6 +40,16 @@ class MultilayerState(TypedDict):
 
 @dataclass(frozen=True)
 class MultilayerMeans(Head[MultilayerState]):
+    """Whitened class means of many layers' activations, with two corrections for classes of few images.
+
+    Attributes:
+        pooled_stages: how many of the network's last stages give features.
+        shrinkage: this many times the mean variance is added to the covariance in every direction.
+        borrowing: how far a new class's mean moves towards the base classes that resemble it.
+        held_out: the share of each base class, up to 25 images, that is not learned and serves to choose the bias.
+        new_bias: a fixed bias for the new classes, in cosines. By default it is chosen after each task.
+    """
+
     pooled_stages: Count = later(2, stored=True)
     shrinkage: Positive = later(0.3)
     borrowing: NonNegative = later(0.3)

@@ -30,6 +30,13 @@ class WhitenedState(TypedDict):
 
 @dataclass(frozen=True)
 class WhitenedMeans(Head[WhitenedState]):
+    """The cosine to each class's mean, once the spread within the classes is evened out.
+
+    Attributes:
+        pooled_stages: how many of the network's last stages give features.
+        shrinkage: this many times the mean variance is added to the covariance in every direction.
+    """
+
     pooled_stages: Count = later(3, stored=True)
     shrinkage: Positive = later(1.0)
 

@@ -22,7 +22,13 @@ _BATCH, _SCALE, _HELD_OUT_EVERY, _MOST_JUDGED = 16, 10.0, 4, 1200
 
 @dataclass(frozen=True)
 class Adaptation(Method):
-    """A quarter of the images is held out for the first half of the steps, and then gives the verdict."""
+    """A quarter of the images is held out for the first half of the steps, and then gives the verdict.
+
+    Attributes:
+        adapt: whether to try adapting the network to task 0, as `--adapt` does.
+        adapt_steps: the steps of 16 images that it takes.
+        adapt_rate: Adam's peak rate in them.
+    """
 
     adapt: bool = changeable(False)
     adapt_steps: Count = changeable(150)

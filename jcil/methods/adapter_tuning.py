@@ -26,11 +26,10 @@ class AdapterTuning(Method):
     """`params["bottlenecks"]` has a numbered adapter for each task that trained one.
 
     Attributes:
-        learning_rate: at the start of a cosine.
-        decay_by_step: whether the rate falls after each step, not each epoch. That suits a short run.
-        weight_decay: added to the gradient.
-        initial_scale: of the cosines, which then trains.
-        adapter: the adapters' shape.
+        learning_rate: SGD's, at the start of a cosine.
+        decay_by_step: whether the rate falls after each step, rather than each epoch. That suits a short run.
+        weight_decay: is added to the gradient.
+        initial_scale: multiplies the cosines at first, and then trains.
     """
 
     learning_rate: Positive = changeable(0.01)

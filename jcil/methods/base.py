@@ -31,7 +31,18 @@ from jcil.options import Count, Natural, Positive, changeable, later
 
 @dataclass(frozen=True)
 class TrainOptions:
-    """The `train.*` keys of a config."""
+    """The `train.*` keys of a config.
+
+    Attributes:
+        base_epochs: the epochs of task 0. Schedules stretch to fit any number.
+        epochs: the epochs of each later task.
+        batch_size: images in a step, over all devices. A smaller task is one batch.
+        optimizer: "sgd" is the method's own optimiser, which a config of your own method calls "own". "muon" takes over
+            the backbone's kernels. Any other is Optax's of that name, with the method's rate and weight decay.
+        muon_ratio: Muon's rate, as a share of the method's learning rate.
+        checkpoint_seconds: the time between checkpoints within a task.
+        keep_models: whether a benchmark saves the model after each task, in `models/taskN`.
+    """
 
     base_epochs: Count = changeable(100)
     epochs: Count = later(100)
@@ -44,7 +55,11 @@ class TrainOptions:
 
 @dataclass(frozen=True)
 class Setup:
-    """The keys of a config that every method shares."""
+    """The keys of a config that every method shares.
+
+    Attributes:
+        seed: every random choice follows from it.
+    """
 
     seed: Natural = changeable(0)
     data: DataOptions = DataOptions()

@@ -18,7 +18,8 @@ from jcil.options import Fraction, NonNegative, later
 
 @dataclass(frozen=True)
 class Der(Rehearsal):
-    """
+    """`params["frozen"]` has the earlier backbones.
+
     Attributes:
         auxiliary_weight: of a classifier on the newest backbone alone, for which all old classes are one.
     """

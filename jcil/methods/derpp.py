@@ -14,6 +14,13 @@ from jcil.options import NonNegative
 
 @dataclass(frozen=True)
 class Derpp(Er):
+    """The reservoir also keeps the logits that each image had.
+
+    Attributes:
+        alpha: the weight of the batch that is replayed against its stored logits.
+        beta: the weight of the batch that is replayed against its labels.
+    """
+
     alpha: NonNegative = 0.1
     beta: NonNegative = 0.5
 

@@ -1,7 +1,7 @@
 """Replay with distillation, under class means that follow the drift of the features.
 
 A class's mean is taken once, from all its images. After each later task, a linear map from the past network's
-features to the present one's carries it along. docs/methods.md has the details.
+features to the present one's carries it along. docs/methods.md describes it.
 """
 
 import math
@@ -35,6 +35,26 @@ _IMAGES_PER_CLASS, _COPIES_OF_MEMORY = 2000, 10
 
 @dataclass(frozen=True)
 class Drift(Method):
+    """The classifier that trains does not predict: the class means do.
+
+    Attributes:
+        capacity: the classes that the classifier has room for, so that the step compiles once. A benchmark sets it to
+            its total, and more may still be learned.
+        buffer_size: the images kept in all, chosen by herding. If there are more classes than that, some get one each.
+        replay_batch_size: how many rows of each batch they fill, up to half.
+        steps_per_epoch: ends an epoch after this many steps. By default it is a whole pass.
+        rotation_classes: whether each quarter turn of a class counts as a class of its own. That suits only images with
+            an "up". `model.views=8` then scores the four turns and their mirrors.
+        base_learning_rate: of task 0, with two epochs of warm-up and then a cosine.
+        learning_rate: the same for later tasks.
+        weight_decay: is added to the gradient.
+        scale: multiplies the cosines.
+        replay_weight: of the buffer's rows in the cross-entropy.
+        distillation_weight: of the distillation, at temperature 2.
+        shrinkage: this many times the mean variance is added to the covariance in every direction.
+        follow_drift: whether old class means are moved along with the network. If not, they stay where they were.
+    """
+
     capacity: Count | None = changeable(None)
     buffer_size: Natural = later(200)
     replay_batch_size: Count = later(32)

@@ -12,7 +12,8 @@ from jcil.options import NonNegative, Positive, changeable, later
 
 @dataclass(frozen=True)
 class Ease(AdapterTuning):
-    """
+    """An image passes through the network once for each task so far.
+
     Attributes:
         alpha: the weight, in a class's score, of all the other tasks' adapters together.
     """

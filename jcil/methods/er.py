@@ -15,6 +15,13 @@ from jcil.options import Count
 
 @dataclass(frozen=True)
 class Er(Finetune):
+    """Every step also offers its images to the reservoir.
+
+    Attributes:
+        buffer_size: the images kept in all.
+        replay_batch_size: how many of them join each batch.
+    """
+
     buffer_size: Count = 200
     replay_batch_size: Count = 32
 

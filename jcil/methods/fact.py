@@ -27,6 +27,27 @@ from jcil.options import Count, Fraction, NonNegative, Positive, changeable, lat
 
 @dataclass(frozen=True)
 class Fact(Method):
+    """The defaults are the paper's for CIFAR-100.
+
+    Attributes:
+        capacity: the real and the virtual classes together. By default it is the scenario's total, or else twice task
+            0's. More may still be learned.
+        learning_rate: SGD's, with Nesterov momentum.
+        milestones: the shares of the epochs after which the rate falls. With none it follows a cosine.
+        milestone_decay: the factor by which it falls.
+        weight_decay: is added to the gradient.
+        scale: multiplies the cosines.
+        gamma: the weight of the three virtual terms. With 0 they are skipped.
+        virtual_weight: a further factor for L2, as an ablation.
+        mixed_virtual_weight: the same for L3.
+        mixed_known_weight: the same for L4.
+        alpha: the share of each image in a mix is drawn from Beta(alpha, alpha).
+        virtual_start: the share of the epochs that pass before the virtual terms begin.
+        eta: the weight of the virtual prototypes' vote in a prediction. With 0 the nearest class mean decides alone.
+        top_k: how many virtual prototypes vote.
+        head: "multilayer" puts that method's classifier on FACT's network, which is not in the paper.
+    """
+
     capacity: Count | None = changeable(None)
     learning_rate: Positive = changeable(0.1)
     milestones: tuple[Fraction, ...] = ()

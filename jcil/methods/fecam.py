@@ -9,7 +9,8 @@ from jcil.options import Positive, later
 
 @dataclass(frozen=True)
 class Fecam(AdapterTuning):
-    """
+    """The defaults are PILOT's for CIFAR-100.
+
     Attributes:
         shrinkage: is added to each variance.
     """

@@ -17,7 +17,18 @@ from jcil.options import Count, Fraction, Natural, NonNegative, Positive, change
 
 @dataclass(frozen=True)
 class Finetune(Method):
-    """The other baselines, and most methods of one's own, change a part of this."""
+    """The other baselines, and most methods of one's own, change a part of this.
+
+    Attributes:
+        capacity: the classes that the classifier has room for, so that the step compiles once. A benchmark sets it to
+            its total, and more may still be learned.
+        learning_rate: SGD's.
+        cosine_decay: whether the rate follows a cosine in each task.
+        momentum: SGD's.
+        weight_decay: is added to the gradient.
+        trains: the paths of the parameters that train.
+        adapter_rank: above 0, the backbone is frozen, and each task trains new low-rank adapters of this rank.
+    """
 
     capacity: Count | None = changeable(None)
     learning_rate: Positive = changeable(0.01)

@@ -13,6 +13,15 @@ from jcil.options import Count, Positive, later
 
 @dataclass(frozen=True)
 class Frozen(Method):
+    """It keeps only statistics of the features.
+
+    Attributes:
+        pooled_stages: how many of the network's last stages give features. The model grows with the square of their
+            number.
+        shrinkage: this many times the mean variance is added to the covariance in every direction.
+        random_weights: whether to allow a network without `model.weights`, as an ablation.
+    """
+
     pooled_stages: Count = later(WhitenedMeans.pooled_stages, stored=True)
     shrinkage: Positive = later(WhitenedMeans.shrinkage)
     random_weights: bool = False

@@ -24,6 +24,12 @@ _TEACHER = Teacher()
 
 @dataclass(frozen=True)
 class Icarl(Finetune):
+    """The classifier that trains does not predict: the exemplars' means do.
+
+    Attributes:
+        buffer_size: the exemplars of all classes together, chosen by herding.
+    """
+
     buffer_size: Count = later(200)
 
     def default_head(self) -> Head:

@@ -17,7 +17,8 @@ from jcil.options import Count, NonNegative, Positive, changeable
 
 @dataclass(frozen=True)
 class L2p(Prompting):
-    """
+    """An image passes through the network twice: to choose its prompts, and then with them.
+
     Attributes:
         pool_size: the number of prompts.
         length: the tokens in each.

@@ -16,7 +16,8 @@ _TEACHER = Teacher(temperature=2.0)
 
 @dataclass(frozen=True)
 class Lwf(WholeNetwork):
-    """
+    """It keeps no images.
+
     Attributes:
         distillation_weight: of the cross-entropy with the past model's softened predictions.
     """

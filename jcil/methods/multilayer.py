@@ -17,6 +17,19 @@ from jcil.options import Count, Fraction, NonNegative, Positive, later
 
 @dataclass(frozen=True)
 class Multilayer(Prototype):
+    """Task 0 trains as in `Prototype`.
+
+    Attributes:
+        consistency: above 0, a batch holds two views of each image, and each is distilled from the other at temperature
+            4 with this weight.
+        polish: this share of the epochs is added, at a tenth of the rate and with only geometric augmentation.
+        pooled_stages: how many of the network's last stages give features.
+        shrinkage: this many times the mean variance is added to the covariance in every direction.
+        borrowing: how far a new class's mean moves towards the base classes that resemble it.
+        held_out: the share of each base class, up to 25 images, that is not learned and serves to choose the bias.
+        new_bias: a fixed bias for the new classes, in cosines. By default it is chosen after each task.
+    """
+
     scale: Positive = 10.0
     consistency: NonNegative = 0.0
     polish: Fraction = 0.0

@@ -26,7 +26,8 @@ _TEACHER = Teacher(copies=("backbone",))
 
 @dataclass(frozen=True)
 class Podnet(Rehearsal):
-    """
+    """The classifier's rows for old classes rest.
+
     Attributes:
         proxies: the classifier's rows for each class.
         spatial_weight: of the distance between pooled feature maps. Like the next, it grows with the old classes.

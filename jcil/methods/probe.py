@@ -31,7 +31,15 @@ from jcil.options import Count, Positive, later
 
 @dataclass(frozen=True)
 class Probe(Adaptation):
-    """The head's classes are those that have images. `extras["columns"]` has each label's place among them."""
+    """The head's classes are those that have images. `extras["columns"]` has each label's place among them.
+
+    Attributes:
+        pooled_stages: how many of the network's last stages give features.
+        shrinkage: this many times the mean variance is added to the covariance in every direction. By default, cross-
+            validation chooses among 1, 0.3 and 0.1, but keeps to 1 where many classes are far smaller than the rest.
+        max_vectors: past this many images, the largest classes keep the features of only some.
+        random_weights: whether to allow a network without `model.weights`, as an ablation.
+    """
 
     pooled_stages: Count = 4
     shrinkage: Positive | None = later(None)

@@ -22,7 +22,7 @@ class Prompting(Method):
     """The classifier is linear, and learns only among the classes of the task.
 
     Attributes:
-        learning_rate: Adam's.
+        learning_rate: Adam's rate.
     """
 
     learning_rate: Positive = changeable(0.001)

@@ -18,6 +18,16 @@ from jcil.options import NonNegative, Positive, changeable, later
 
 @dataclass(frozen=True)
 class Prototype(Method):
+    """The classifier that trains is dropped after task 0.
+
+    Attributes:
+        learning_rate: SGD's, with Nesterov momentum, at the start of a cosine.
+        weight_decay: is added to the gradient.
+        scale: multiplies the cosines.
+        borrowing: how far a new class's mean moves towards similar base classes. For TEEN's weight ρ, set it to ρ / (1
+            − ρ).
+    """
+
     learning_rate: Positive = changeable(0.1)
     weight_decay: NonNegative = changeable(5e-4)
     scale: Positive = 16.0

@@ -9,7 +9,8 @@ from jcil.options import Natural, later
 
 @dataclass(frozen=True)
 class Ranpac(AdapterTuning):
-    """
+    """The defaults are the paper's for CIFAR-100.
+
     Attributes:
         random_features: how many random ReLU units expand the features. The head keeps that number squared.
     """

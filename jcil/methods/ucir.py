@@ -22,7 +22,8 @@ _TEACHER = Teacher(copies=("backbone",))
 
 @dataclass(frozen=True)
 class Ucir(Rehearsal):
-    """
+    """The classifier's rows for old classes rest.
+
     Attributes:
         distillation_weight: of the features' cosine distance from the past model's. It grows with the old classes.
         margin_weight: of the ranking loss.

@@ -29,8 +29,8 @@ class WholeNetwork(Method):
         backbone_share: the backbone's rate, as a share of that. A pretrained one wants less.
         base_milestones: the shares of task 0's epochs after which the rate falls tenfold. None is a cosine.
         milestones: the same for later tasks.
-        base_weight_decay: in task 0.
-        weight_decay: in later tasks.
+        base_weight_decay: is added to the gradient in task 0.
+        weight_decay: the same in later tasks.
         balanced_sampling: whether the new classes are resampled to equal sizes.
     """
 

@@ -14,9 +14,13 @@ class ReadingOptions:
     """How to read a user's folder or table, where jcil cannot tell.
 
     Attributes:
+        path_column: the column of a table that names the files. By default it is found by its header.
+        label_column: the same for the classes.
+        split_column: the same for the column that says train, val or test.
+        group_column: the same for a key, such as the patient, whose images must stay on one side of a split.
+        class_level: the class folders lie this many levels down, not counting train/ or test/. Tables are then ignored.
+        exact_names: whether class names that differ only in case, spacing or Unicode form are kept apart.
         domain_column: the column of a table that `scenario.domains` goes by.
-        class_level: the class folders lie this many levels down, not counting train/ or test/. Tables are ignored.
-        exact_names: keep class names apart that differ only in case, spacing or Unicode form.
     """
 
     path_column: str | None = None
