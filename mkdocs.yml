@@ -2,17 +2,15 @@ site_name: jcil
 strict: true
 exclude_docs: "*.py"
 validation: {anchors: warn, omitted_files: warn}
-theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+theme: readthedocs
 markdown_extensions:
   - pymdownx.arithmatex: {generic: true}
   - pymdownx.superfences:
       custom_fences:
-        - {name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format ""}
+        - {name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_div_format ""}
 extra_javascript:
   - https://unpkg.com/mathjax@3/es5/tex-mml-chtml.js
+  - https://unpkg.com/mermaid@11/dist/mermaid.min.js
 nav:
   - index.md
   - Tutorials: [tutorial.md, research.md]

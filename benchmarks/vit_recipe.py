@@ -1,4 +1,4 @@
-"""Chooses the recipe of `ranpac_cifar100_vit_fast`, on held-out training images and with a smaller network.
+"""Compares RanPAC with recipes of a tenth of its steps, on held-out training images and with a smaller network.
 
     python -m benchmarks.vit_recipe [TRAINING...] [KEY=VALUE...]
 

@@ -8,4 +8,8 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    return small_pretrained("l2p")
+    config = small_pretrained("l2p")
+    # The paper's 25 tokens of prompts would drown an image of 16 patches.
+    config.method.update(pool_size=4, top_k=2, length=1, learning_rate=0.003)
+    config.train.update(base_epochs=3, epochs=3)
+    return config

@@ -11,6 +11,7 @@ import docstring_parser
 import jcil
 from jcil import losses
 from jcil.backbones.backbone import Backbone
+from jcil.config.schema import choices_of
 from jcil.evaluation.published import SCORE_NAMES, figure_for
 from jcil.experiment.reproduce import experiments
 from jcil.heads import HEADS, Head
@@ -42,7 +43,7 @@ def option_rows(kind, prefix):
         if dataclasses.is_dataclass(field.default):
             yield from option_rows(type(field.default), f"{prefix}{field.name}.") if prefix else ()
         elif field.name != "setup" and (kind, field.name) != (Setup, "head"):
-            choices = ", ".join(f"`{each}`" for each in re.findall(r"'(\w+)'", str(kinds[field.name])))
+            choices = ", ".join(f"`{each}`" for each in choices_of(kinds[field.name]))
             default = re.sub(r"(\.\d{3})\d{4,}", r"\1", setting_text(_listed(field.default)))
             meaning = meanings[field.name][0].upper() + meanings[field.name][1:]
             yield [f"`{prefix}{field.name}`", f"`{default}`", meaning + f" Choices: {choices}." * bool(choices)]
@@ -116,9 +117,8 @@ def scores_table(runs):
     rows = []
     for run in sorted(runs, key=lambda run: -run.scores["accuracy"]):
         accuracies = (f"{run.scores[key]:z.1f}" for key in ("accuracy", "average_accuracy", "backward_transfer"))
-        costs = f"{run.scores['trainable_parameters']:,}", f"{run.scores['seconds']:.0f}"
-        rows.append([f"`{Path(run.folder).name}`", *accuracies, *costs])
-    return table(["Run", "Last", "Average", "Backward transfer", "Parameters trained", "Seconds"], rows)
+        rows.append([f"`{Path(run.folder).name}`", *accuracies, f"{run.scores['trainable_parameters']:,}"])
+    return table(["Run", "Last", "Average", "Backward transfer", "Parameters trained"], rows)
 
 
 def with_tables(page, tables):

@@ -30,7 +30,6 @@ run simplecil_cifar100_vit simplecil_cifar100_vit "${one_pass[@]}"
 run simplecil_cifar100_vit_ridge simplecil_cifar100_vit "${one_pass[@]}" head.name=ridge
 run simplecil_cifar100_vit_random simplecil_cifar100_vit "${one_pass[@]}" head.name=ridge head.random_features=10000
 run ranpac_cifar100_vit ranpac_cifar100_vit
-run ranpac_cifar100_vit_fast ranpac_cifar100_vit_fast
 run er_cifar10 er_cifar10
 run derpp_cifar10 derpp_cifar10
 run icarl_cifar10 icarl_cifar10

@@ -31,7 +31,7 @@ TASK_SIZES = {
     "cifar10": [2] * 5,
     "tiny_imagenet": [20] * 10,
     "rmnist": [10] * 20,
-    **dict.fromkeys(["cifar100_b0", "cifar100_vit", "cifar100_vit_fast"], (10,) * 10),
+    **dict.fromkeys(["cifar100_b0", "cifar100_vit"], (10,) * 10),
     **dict.fromkeys(["imagenet_r_vit", "imagenet_a_vit", "cub_vit"], (20,) * 10),
     "cifar100_b50": [50] + [10] * 5,
 }

@@ -58,8 +58,8 @@ class Bottleneck:
     """A narrow MLP beside that of each transformer block (AdaptFormer: Chen et al., NeurIPS 2022).
 
     Attributes:
-        width: of the adapter's hidden layer.
-        scale: multiplies the adapter's output.
+        width: the width of the adapter's hidden layer.
+        scale: the factor that multiplies the adapter's output.
         dropout: the share of its hidden units that training drops.
     """
 

@@ -39,7 +39,8 @@ class ModelOptions:
             `resnet20`.
         weights: a pretrained checkpoint, as a name on Hugging Face or a folder or file of safetensors.
         initializer: how a ResNet's kernels start: with He's normal draw, or the uniform one of PyTorch's layers.
-        precision: of the backbone. "auto" is bfloat16 on an accelerator and float32 on a CPU. "mixed" is float32,
+        precision: the precision of the backbone. "auto" is bfloat16 on an accelerator and float32 on a CPU. "mixed" is
+            float32,
             except that a transformer's products take bfloat16 inputs on a processor that is faster with them. "int8"
             goes further when predicting, on a CPU with VNNI, and may change a few labels.
         views: how many views of a test image are averaged. 2 adds its mirror, and 8 adds small shifts of both.

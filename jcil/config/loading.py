@@ -39,7 +39,7 @@ def load_config(config: ConfigLike, overrides: Mapping[str, Any] | None = None) 
     """A checked config with every key. Those that a checkpoint may settle are None unless they were set.
 
     Args:
-        config: see `ConfigLike`. A `.py` file is run; a `.json` file, such as a run's own, is only read.
+        config: a ConfigDict, dictionaries, a shipped name or a file. A `.py` file is run, and a `.json` one only read.
         overrides: values by dotted key. Text is read as on the command line, so "false" and "1e-3" work.
     """
     settings, overrides = _with_names(_settings_of(config)), _with_names(overrides or {})

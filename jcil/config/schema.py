@@ -82,7 +82,7 @@ def convert(key: str, value: Any, kind: Any, is_typed: bool) -> Any:
             # The reading nearest to what was typed explains best.
             if reading is readings[0] or isinstance(reading, int | float):
                 problem = error
-    choices = _choices(kind)
+    choices = choices_of(kind)
     advice = f" Choices: {', '.join(map(str, choices))}." if choices else ""
     raise UserError(f"{key} cannot be {readings[0]!r}. {problem}.{advice}")
 
@@ -142,10 +142,10 @@ def _readings(text: str) -> list[Any]:
     return [*readings, [part.strip() for part in text.strip("()[]").split(",")]]
 
 
-def _choices(kind: Any) -> list[Any]:
+def choices_of(kind: Any) -> list[Any]:
     if typing.get_origin(kind) is typing.Literal:
         return list(typing.get_args(kind))
-    return [choice for part in typing.get_args(kind) for choice in _choices(part)]
+    return [choice for part in typing.get_args(kind) for choice in choices_of(part)]
 
 
 def _plain(value: Any) -> Any:

@@ -35,7 +35,8 @@ class DataOptions(ReadingOptions):
         canvas_scale: for training, images are held as squares of this many times `image_size`; by default `1 /
             crop_fraction`. A random resized crop is still drawn in the original's proportions, so this only limits the
             detail of a small crop.
-        mean: of each channel, for pixels scaled to 0..1. By default it is the checkpoint's, or else ImageNet's.
+        mean: the mean of each channel, for pixels scaled to 0..1. By default it is the checkpoint's, or else
+            ImageNet's.
         std: the same for the standard deviation.
         interpolation: the filter for resizing. By default it is the checkpoint's, or else bilinear.
         white_level: the value of white in integer images of more than 8 bits. By default the first such images settle

@@ -26,7 +26,7 @@ class ClassMeans(Head[Means]):
     """The cosine to each class's mean.
 
     Attributes:
-        scale: multiplies the cosines.
+        scale: the factor that multiplies the cosines.
         borrowing: how far a new class's mean moves towards similar base classes. For TEEN's weight ρ, set it to ρ / (1
             − ρ).
     """

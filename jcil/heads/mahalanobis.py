@@ -26,8 +26,8 @@ class Mahalanobis(Head[MahalanobisState]):
     """Later images of a class move its mean, but not its correlations.
 
     Attributes:
-        shrinkage: is added to each variance.
-        scale: turns halved squared distances into logits.
+        shrinkage: the amount that is added to each variance.
+        scale: the factor that turns halved squared distances into logits.
     """
 
     shrinkage: Positive = later(100.0)

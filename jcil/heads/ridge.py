@@ -36,7 +36,7 @@ class Ridge(Head[RidgeState]):
         random_features: how many random ReLU units expand the features. With 0, the features are used as they are.
         pooled_stages: how many of the network's last stages are read. With 0, only its output is.
         penalty: by default, the power of ten that does best on a fifth of the latest task's images.
-        scale: turns the regression's outputs into logits.
+        scale: the factor that turns the regression's outputs into logits.
     """
 
     random_features: Natural = later(0, stored=True)

@@ -26,10 +26,10 @@ class AdapterTuning(Method):
     """`params["bottlenecks"]` has a numbered adapter for each task that trained one.
 
     Attributes:
-        learning_rate: SGD's, at the start of a cosine.
+        learning_rate: SGD's rate, at the start of a cosine.
         decay_by_step: whether the rate falls after each step, rather than each epoch. That suits a short run.
-        weight_decay: is added to the gradient.
-        initial_scale: multiplies the cosines at first, and then trains.
+        weight_decay: this share of each weight is added to the gradient.
+        initial_scale: the factor that multiplies the cosines at first, and which then trains.
     """
 
     learning_rate: Positive = changeable(0.01)

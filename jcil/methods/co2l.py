@@ -39,23 +39,23 @@ class Co2l(Method):
         buffer_size: the images kept in all.
         domain_incremental: whether tasks bring new domains of the same classes. A class in another domain is then a
             negative, the buffer is a reservoir, and the probe balances the domains.
-        learning_rate: SGD's, at the start of a cosine. The momentum carries over between tasks.
-        warmup_epochs: in which the rate rises from 0.01. They are at most a fifth of all.
+        learning_rate: SGD's rate, at the start of a cosine. The momentum carries over between tasks.
+        warmup_epochs: the epochs in which the rate rises from 0.01. They are at most a fifth of all.
         warmup_peak: the share of the rate that the warm-up reaches.
-        weight_decay: is added to the gradient.
+        weight_decay: this share of each weight is added to the gradient.
         embedding_size: the width of the projection head's output.
         unit_embeddings: whether that is scaled to length 1.
-        temperature: of the contrastive loss.
+        temperature: the temperature of the contrastive loss.
         base_temperature: that loss is multiplied by `temperature / base_temperature`.
         asymmetric: whether buffered images serve only as negatives. If not, they are anchors too.
         replay: whether the encoder trains on the buffer. If not, only the probe does.
         distillation: IRD, or one of the paper's alternatives, for which its authors released no code.
             "feature_relations" is IRD on the encoder's unit features, "feature_mse" the squared error of its unscaled
             features, and "embedding_mse" that of the projection head's output.
-        ird_weight: of the distillation. With 0 there is no past model.
-        ird_temperature: of the present model's similarities.
-        ird_past_temperature: of the past model's.
-        probe_epochs: of the linear classifier that is trained after each task.
+        ird_weight: the weight of the distillation. With 0 there is no past model.
+        ird_temperature: the temperature of the present model's similarities.
+        ird_past_temperature: the temperature of the past model's.
+        probe_epochs: the epochs of the linear classifier that is trained after each task.
         probe_batch_size: its batch.
         probe_learning_rate: its rate.
         probe_whitening: whether it sees whitened features, so that a few epochs are enough. That is not in the paper.

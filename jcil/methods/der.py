@@ -21,7 +21,7 @@ class Der(Rehearsal):
     """`params["frozen"]` has the earlier backbones.
 
     Attributes:
-        auxiliary_weight: of a classifier on the newest backbone alone, for which all old classes are one.
+        auxiliary_weight: the weight of a classifier on the newest backbone alone, for which all old classes are one.
     """
 
     milestones: tuple[Fraction, ...] | None = (80 / 170, 120 / 170, 150 / 170)

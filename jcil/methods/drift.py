@@ -45,12 +45,12 @@ class Drift(Method):
         steps_per_epoch: ends an epoch after this many steps. By default it is a whole pass.
         rotation_classes: whether each quarter turn of a class counts as a class of its own. That suits only images with
             an "up". `model.views=8` then scores the four turns and their mirrors.
-        base_learning_rate: of task 0, with two epochs of warm-up and then a cosine.
+        base_learning_rate: the rate of task 0, with two epochs of warm-up and then a cosine.
         learning_rate: the same for later tasks.
-        weight_decay: is added to the gradient.
-        scale: multiplies the cosines.
-        replay_weight: of the buffer's rows in the cross-entropy.
-        distillation_weight: of the distillation, at temperature 2.
+        weight_decay: this share of each weight is added to the gradient.
+        scale: the factor that multiplies the cosines.
+        replay_weight: the weight of the buffer's rows in the cross-entropy.
+        distillation_weight: the weight of the distillation, at temperature 2.
         shrinkage: this many times the mean variance is added to the covariance in every direction.
         follow_drift: whether old class means are moved along with the network. If not, they stay where they were.
     """

@@ -21,7 +21,7 @@ class Ewc(WholeNetwork):
     """`extras["fisher"]` is each weight's importance. A last epoch, which moves no weight, measures it.
 
     Attributes:
-        penalty_weight: of half the squared distance from the past weights, by their importance.
+        penalty_weight: the weight of half the squared distance from the past weights, by their importance.
         largest_importance: the most that one task can give a weight.
     """
 

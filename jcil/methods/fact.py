@@ -32,11 +32,11 @@ class Fact(Method):
     Attributes:
         capacity: the real and the virtual classes together. By default it is the scenario's total, or else twice task
             0's. More may still be learned.
-        learning_rate: SGD's, with Nesterov momentum.
+        learning_rate: SGD's rate, with Nesterov momentum.
         milestones: the shares of the epochs after which the rate falls. With none it follows a cosine.
         milestone_decay: the factor by which it falls.
-        weight_decay: is added to the gradient.
-        scale: multiplies the cosines.
+        weight_decay: this share of each weight is added to the gradient.
+        scale: the factor that multiplies the cosines.
         gamma: the weight of the three virtual terms. With 0 they are skipped.
         virtual_weight: a further factor for L2, as an ablation.
         mixed_virtual_weight: the same for L3.

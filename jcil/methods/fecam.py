@@ -12,7 +12,7 @@ class Fecam(AdapterTuning):
     """The defaults are PILOT's for CIFAR-100.
 
     Attributes:
-        shrinkage: is added to each variance.
+        shrinkage: the amount that is added to each variance.
     """
 
     shrinkage: Positive = later(100.0)

@@ -22,10 +22,10 @@ class Finetune(Method):
     Attributes:
         capacity: the classes that the classifier has room for, so that the step compiles once. A benchmark sets it to
             its total, and more may still be learned.
-        learning_rate: SGD's.
+        learning_rate: SGD's rate.
         cosine_decay: whether the rate follows a cosine in each task.
-        momentum: SGD's.
-        weight_decay: is added to the gradient.
+        momentum: SGD's momentum.
+        weight_decay: this share of each weight is added to the gradient.
         trains: the paths of the parameters that train.
         adapter_rank: above 0, the backbone is frozen, and each task trains new low-rank adapters of this rank.
     """

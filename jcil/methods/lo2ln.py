@@ -38,21 +38,22 @@ class Lo2ln(Method):
 
     Attributes:
         memory_per_class: the exemplars kept of each class, chosen by herding.
-        learning_rate: of the classifier and its scale. The optimiser is SGD, with gradients clipped at 5.
+        learning_rate: the rate of the classifier and its scale. The optimiser is SGD, with gradients clipped at 5.
         base_backbone_rate: the network's rate in task 0.
         branch_rate: the rate of a later task's branch.
         base_milestones: the shares of task 0's epochs, one epoch after which the rates fall tenfold.
         milestones: the same for later tasks.
-        weight_decay: is added to the gradient.
+        weight_decay: this share of each weight is added to the gradient.
         balanced_sampling: whether the new classes are resampled to their mean size.
         new_focal: β and γ of the class-balanced focal loss in L_new.
         old_focal: the same in L_old.
         auxiliary_focal: the same for the classifier on the new branch alone.
         alternate: whether L_new and L_old take turns. If not, every epoch uses L_new.
-        auxiliary_weight: of the classifier on the new branch alone. With 0 the term is left out, as an ablation.
+        auxiliary_weight: the weight of the classifier on the new branch alone. With 0 the term is left out, as an
+            ablation.
         distillation_weight: the same for the distillation.
         margin_weight: the same for the ranking loss.
-        temperature: of the distillation.
+        temperature: the temperature of the distillation.
         margin: the lead that an old image's class should have over the nearest new ones.
         top_k: how many of those count.
     """

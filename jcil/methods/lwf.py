@@ -19,7 +19,7 @@ class Lwf(WholeNetwork):
     """It keeps no images.
 
     Attributes:
-        distillation_weight: of the cross-entropy with the past model's softened predictions.
+        distillation_weight: the weight of the cross-entropy with the past model's softened predictions.
     """
 
     base_milestones: tuple[Fraction, ...] | None = (60 / 200, 120 / 200, 160 / 200)

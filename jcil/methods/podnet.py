@@ -30,8 +30,9 @@ class Podnet(Rehearsal):
 
     Attributes:
         proxies: the classifier's rows for each class.
-        spatial_weight: of the distance between pooled feature maps. Like the next, it grows with the old classes.
-        flat_weight: of the cosine distance between features.
+        spatial_weight: the weight of the distance between pooled feature maps. Like the next, it grows with the old
+            classes.
+        flat_weight: the weight of the cosine distance between features.
         balancing_epochs: on equally many exemplars of each class, at the end of each later task.
         balancing_rate: the learning rate of those epochs.
     """

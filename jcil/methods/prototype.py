@@ -21,9 +21,9 @@ class Prototype(Method):
     """The classifier that trains is dropped after task 0.
 
     Attributes:
-        learning_rate: SGD's, with Nesterov momentum, at the start of a cosine.
-        weight_decay: is added to the gradient.
-        scale: multiplies the cosines.
+        learning_rate: SGD's rate, with Nesterov momentum, at the start of a cosine.
+        weight_decay: this share of each weight is added to the gradient.
+        scale: the factor that multiplies the cosines.
         borrowing: how far a new class's mean moves towards similar base classes. For TEEN's weight ρ, set it to ρ / (1
             − ρ).
     """

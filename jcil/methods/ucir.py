@@ -25,8 +25,9 @@ class Ucir(Rehearsal):
     """The classifier's rows for old classes rest.
 
     Attributes:
-        distillation_weight: of the features' cosine distance from the past model's. It grows with the old classes.
-        margin_weight: of the ranking loss.
+        distillation_weight: the weight of the features' cosine distance from the past model's. It grows with the old
+            classes.
+        margin_weight: the weight of the ranking loss.
         margin: the lead that an old image's class should have over the nearest new ones.
         top_k: how many of those count.
     """

@@ -25,11 +25,11 @@ class WholeNetwork(Method):
     """The classifier has a column for each class so far.
 
     Attributes:
-        learning_rate: SGD's, with a momentum of 0.9.
+        learning_rate: SGD's rate, with a momentum of 0.9.
         backbone_share: the backbone's rate, as a share of that. A pretrained one wants less.
         base_milestones: the shares of task 0's epochs after which the rate falls tenfold. None is a cosine.
         milestones: the same for later tasks.
-        base_weight_decay: is added to the gradient in task 0.
+        base_weight_decay: this share of each weight is added to the gradient in task 0.
         weight_decay: the same in later tasks.
         balanced_sampling: whether the new classes are resampled to equal sizes.
     """
