@@ -22,6 +22,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    # The longest files go first, so that no worker is left alone with one at the end.
+    items.sort(key=lambda item: item.path.stem not in ("test_processes", "test_docs", "test_rivals", "test_configs"))
     if config.getoption("quick"):
         items[:] = [item for item in items if item.nodeid.removeprefix("tests/").startswith(QUICK)]
 

@@ -16,6 +16,7 @@ from jcil.data.validation import hold_out
 from jcil.errors import UserError, suggest
 from jcil.ops.rows import rows_by_class
 from jcil.options import Count, Fraction, Natural
+from jcil.store.catalogue import name_key
 
 _STANDARD_SHOTS = 5
 
@@ -128,7 +129,7 @@ class Scenario:
                 "data.class_level=2 for folders laid out as DOMAIN/CLASS."
             )
         known = sorted(set(source.train.domains.tolist()))
-        wanted = known if self.domains == "all" else [*map(str, self.domains)]
+        wanted = known if self.domains == "all" else [*map(name_key, self.domains)]
         for name in (name for name in wanted if name not in known):
             raise UserError(f"scenario.domains lists {name}, which is no domain. {suggest(name, known)}")
         return wanted

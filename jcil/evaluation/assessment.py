@@ -68,6 +68,7 @@ def assess(
         "classes": classes,
         **evaluator.scores(),
         "train_loss": None,
+        "trainable_parameters": None,
         "train_seconds": None,
         "images_per_second": count / seconds,
         "images": count,

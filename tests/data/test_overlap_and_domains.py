@@ -62,7 +62,7 @@ def sites(tmp_path):
             path = layouts.write_image(
                 tmp_path / "images" / site / f"c{look}" / f"{index}.png", look, 10 * number + index
             )
-            rows.append(f"{path.relative_to(tmp_path)};c{look};{site}")
+            rows.append(f"{path.relative_to(tmp_path)};c{look};{site.title() if index % 2 else site}")
     layouts.write_lines(tmp_path / "table.csv", rows)
     return tmp_path
 
@@ -73,9 +73,10 @@ def sites(tmp_path):
 )
 def test_domains(sites, place, options):
     source = read_source(str(sites / place), None, 0, options)
-    tasks = Scenario(domains=("south", "north")).tasks(source, 0)
+    tasks = Scenario(domains=("South", "north")).tasks(source, 0)
     for task, site, domain in zip(tasks, ["south", "north"], [0, 1], strict=True):
         assert all(site in path for path in [*task.train.images, *task.test.images])
+        assert len(task.train) + len(task.test) == 20
         assert set(task.train.domains) == {domain}
     assert [task.new_classes for task in tasks] == [("c0", "c1"), ()]
     with pytest.raises(UserError, match="nort, which is no domain"):

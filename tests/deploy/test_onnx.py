@@ -14,7 +14,7 @@ from jcil import Learner, UserError, load_config
 from jcil.methods import METHODS
 from tests import checkpoints
 from tests.methods import rivals
-from tests.support import FROZEN, PROBE, TINY, pictures
+from tests.support import FROZEN, PROBE, THOROUGH, TINY, pictures
 
 
 def learned(config, side=8):
@@ -38,7 +38,10 @@ def assert_agrees(learner, folder, side, tolerance=2e-3, **options):
     np.testing.assert_allclose(outputs(folder, images[:1])[0], wanted[:1], atol=tolerance)
 
 
-@pytest.mark.parametrize("name", sorted(METHODS.keys() - rivals.SETTINGS.keys() - {"probe", "frozen"}))
+TRAINED = sorted(METHODS.keys() - rivals.SETTINGS.keys() - {"probe", "frozen"})  # test_rivals.py exports the rivals.
+
+
+@pytest.mark.parametrize("name", TRAINED if THOROUGH else ["fact", "lo2ln", "drift", "multilayer"])
 def test_every_method_that_trains(name, tmp_path):
     settings = (
         TINY | {"train.base_epochs": 1, "train.epochs": 1} | ({"method.probe_epochs": 2} if name == "co2l" else {})

@@ -145,7 +145,9 @@ def start_hosts(command):
     return [start([*command, f"--coordinator={address}", "--processes=2", f"--process-id={i}"]) for i in range(2)]
 
 
-@pytest.mark.parametrize(("method", "budget"), [("lo2ln", None), ("fact", 0), ("co2l", None)])
+@pytest.mark.parametrize(
+    ("method", "budget"), [("co2l", None), ("fact", 0), ("lo2ln", None)][: None if THOROUGH else 2]
+)
 def test_two_hosts_resume_after_a_kill_to_the_results_of_one(method, budget, settings, tmp_path):
     finish(start(train_command(f"{method}_digits", alone := tmp_path / "alone", settings), devices=2))
     command = train_command(

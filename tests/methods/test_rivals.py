@@ -12,7 +12,7 @@ from jcil.data.examples import Examples
 from jcil.engine.loop import Monitor
 from jcil.methods import METHODS
 from tests.methods import rivals
-from tests.support import assert_identical, golden
+from tests.support import THOROUGH, assert_identical, golden
 
 EXPECTED = {inputs["method"]: np.array(scores) for inputs, scores in golden("rival_scores")}
 # Scores say little of an adapter's few steps, so the length of its output layer counts too.
@@ -62,7 +62,7 @@ def test_a_later_phase_resumes_exactly(method, phase, tmp_path):
     assert_identical(learner.state.to_tree(), unbroken.to_tree())
 
 
-@pytest.mark.parametrize("method", ["wa", "der", "podnet", "l2p", "fecam", "ranpac"])
+@pytest.mark.parametrize("method", ["wa", "fecam", "der", "podnet", "l2p", "ranpac"][: None if THOROUGH else 2])
 def test_a_task_of_known_classes_only(method, tmp_path):
     learner = Learner(rivals.config(method, tmp_path))
     learner.learn(*rivals.images(0))

@@ -75,7 +75,8 @@ def read_data_set(place: Place, seed: int, options: ReadingOptions = _DEFAULTS) 
             keys = [group or row for row, group in enumerate(listing.groups or ())]
             split = to_split(replace(listing, files=files, names=names), classes)
             groups = np.array(keys, object) if any(listing.groups or ()) else None
-            return replace(split, groups=groups, domains=np.array(listing.domains) if listing.domains else None)
+            domains = np.array([*map(name_key, listing.domains)]) if listing.domains else None
+            return replace(split, groups=groups, domains=domains)
 
         if not test:
             return Source(classes, *_drawn(split_of(train), seed))
